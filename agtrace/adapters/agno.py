@@ -38,5 +38,6 @@ ADAPTER = Adapter(
     packages=("agno",),
     modules=("agno.agent", "agno.models.openai"),
     extra="agno",
+    apis=("responses",),
     environment={"AGNO_TELEMETRY": "false"},
 )

@@ -26,7 +26,8 @@ async def _run(job: Job, endpoint: Endpoint) -> Any:
     from autogen_core.models import AssistantMessage, UserMessage
     from autogen_ext.models.openai import OpenAIChatCompletionClient
 
-    settings = vars(endpoint) | job.sampling_as(max_tokens="max_completion_tokens")
+    settings: Any = {"model": endpoint.model, "base_url": endpoint.base_url, "api_key": endpoint.api_key}
+    settings |= job.sampling_as(max_tokens="max_completion_tokens")
     try:
         client = OpenAIChatCompletionClient(**settings)
     except ValueError:  # it must be told about any model that is not in its own table

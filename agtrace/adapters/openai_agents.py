@@ -48,5 +48,6 @@ ADAPTER = Adapter(
     packages=("openai-agents",),
     modules=("agents",),
     extra="openai-agents",
+    apis=("responses",),
     environment={"OPENAI_AGENTS_DISABLE_TRACING": "1"},
 )

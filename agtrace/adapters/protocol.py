@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 SAMPLING = ("temperature", "top_p", "max_tokens", "seed")
 
+ApiName = Literal["chat", "responses", "anthropic", "gemini"]
+"""The APIs that a framework can be asked to use, under the names that `providers` gives them."""
+
 MAX_STEPS = 20
 """For an agent that would otherwise go on for ever, or nearly, at the user's cost."""
 
@@ -37,6 +40,8 @@ class Job:
     """Any of `SAMPLING`."""
     max_steps: int | None = None
     """How often the agent may ask the model. None leaves it to the framework."""
+    revision: int | None = None
+    """On replay, the `Adapter.revision` that made the recording. None means today's."""
 
     def turns(self) -> list[dict[str, Any]]:
         """Return the history and the prompt, as the `role` and `content` pairs that most frameworks take."""
@@ -55,11 +60,14 @@ class Job:
 
 @dataclass(frozen=True)
 class Endpoint:
-    """An Endpoint is the model to ask, and the OpenAI-compatible server at which to ask it."""
+    """An Endpoint is the model to ask, the server at which to ask it, and the API to speak."""
 
     model: str
     base_url: str
+    """As the API maker's own SDK takes it: with `/v1` for OpenAI's two, and without a version otherwise."""
     api_key: str = field(repr=False)
+    api: ApiName = "chat"
+    """Always one of the adapter's `apis`."""
 
 
 class UnsupportedError(AgtraceError):
@@ -91,3 +99,11 @@ class Adapter:
     """Switches those on, if they are off by default. It must not change a request."""
     baseline: bool = False
     """Whether the others are measured against this one."""
+    apis: Sequence[ApiName] = ("chat",)
+    """The APIs that it can speak, the framework's default first."""
+    api_packages: Mapping[ApiName, Sequence[str]] = field(default_factory=dict)
+    """The distributions that it needs besides `packages`, only for these APIs."""
+    own_environment: bool = False
+    """Whether it is left out unless named, and then gets an environment of its own if it is not installed."""
+    revision: int = 1
+    """Raised when a change to the adapter changes its requests. A run stores it, and replays under it."""

@@ -37,6 +37,7 @@ ADAPTER = Adapter(
     packages=("pydantic-ai-slim",),
     modules=("pydantic_ai.models.openai", "pydantic_ai.providers.openai"),
     extra="pydantic-ai",
+    apis=("responses",),
     tracers=("pydantic-ai",),
     start_tracing=lambda: resolve_name("pydantic_ai:Agent").instrument_all(
         resolve_name("pydantic_ai:InstrumentationSettings")(include_content=False)
