@@ -1,5 +1,6 @@
 """This module says what an adapter is given and what it returns."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,8 +15,13 @@ SAMPLING = ("temperature", "top_p", "max_tokens", "seed")
 ApiName = Literal["chat", "responses", "anthropic", "gemini"]
 """The APIs that a framework can be asked to use, under the names that `providers` gives them."""
 
+Feature = Literal[
+    "tools", "history", "output_schema", "max_steps", "temperature", "top_p", "max_tokens", "seed"
+]
+"""What a job can ask for besides a prompt: a field of `Job`, or one of `SAMPLING`."""
+
 MAX_STEPS = 20
-"""For an agent that would otherwise go on for ever, or nearly, at the user's cost."""
+"""The step limit of a job that sets none. It is the same for every framework, whatever its own default."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,18 @@ class Job:
     sampling: Mapping[str, Any] = field(default_factory=dict)
     """Any of `SAMPLING`."""
     max_steps: int | None = None
-    """How often the agent may ask the model. None leaves it to the framework."""
+    """How often the agent may ask the model. None means `MAX_STEPS`."""
     revision: int | None = None
     """On replay, the `Adapter.revision` that made the recording. None means today's."""
+
+    @property
+    def step_limit(self) -> int:
+        """Return how often the agent may ask the model. With no answer by then, raise `StepLimitError`."""
+        return self.max_steps or MAX_STEPS
+
+    def needs(self, feature: Feature) -> bool:
+        """Return whether the job asks for a feature."""
+        return feature in self.sampling if feature in SAMPLING else bool(getattr(self, feature))
 
     def turns(self) -> list[dict[str, Any]]:
         """Return the history and the prompt, as the `role` and `content` pairs that most frameworks take."""
@@ -53,7 +68,7 @@ class Job:
         settings = {}
         for name, value in self.sampling.items():
             if (own_name := names.get(name, name)) is None:
-                raise UnsupportedError(f"it cannot send `{name}` on its default API")
+                raise UnsupportedError(f"it cannot send `{name}` on this API")
             settings[own_name] = value
         return settings
 
@@ -74,6 +89,46 @@ class UnsupportedError(AgtraceError):
     """The framework cannot do what the job asks."""
 
 
+class StepLimitError(RuntimeError):
+    """The agent asked the model as often as the job allows, and has no answer."""
+
+    def __init__(self, message: str = "no answer within the step limit") -> None:
+        super().__init__(message)
+
+
+@dataclass(frozen=True)
+class Limitation:
+    """A Limitation is a feature that a framework lacks. A job that needs it ends as unsupported."""
+
+    feature: Feature
+    reason: str
+    """What the user is told, such as "it takes no schema for its final answer"."""
+    apis: Sequence[ApiName] = ()
+    """The APIs on which it is lacking. Empty means all."""
+    error: str = ""
+    """If only some models or jobs are affected, a pattern for the error with which the framework refuses."""
+
+
+_API_LIMITATIONS = (
+    Limitation("seed", "the Responses API takes no seed", ["responses"]),
+    Limitation("seed", "Anthropic's API takes no seed", ["anthropic"]),
+)
+
+
+@dataclass(frozen=True)
+class Advice:
+    """Advice is one tested way to make a framework send less. A diff shows it only where it applies."""
+
+    text: str
+    """What to do, as a whole sentence with any code in backticks."""
+    kind: str
+    """The kind of part that it shrinks, such as `instructions` or `tool_schema`."""
+    removes: str
+    """A few words of the text that it removes. It is shown only if a cause of that kind holds them."""
+    saves: Mapping[ApiName, int]
+    """The input tokens that it saved on each call of a test task, for each API on which it works."""
+
+
 @dataclass(frozen=True)
 class Adapter:
     """An Adapter runs jobs in one framework.
@@ -83,8 +138,8 @@ class Adapter:
 
     run: Callable[[Job, Endpoint], Any]
     """Returns the final answer, or raises. Called from several threads at once."""
-    advice: str = ""
-    """One line on how to shrink or switch off what the framework adds."""
+    advice: str | Sequence[Advice] = ""
+    """How to shrink what the framework adds. A plain string is shown whenever its run is the larger."""
     packages: Sequence[str] = ()
     """The distributions that it needs, the framework's own first."""
     modules: Sequence[str] = ()
@@ -107,3 +162,26 @@ class Adapter:
     """Whether it is left out unless named, and then gets an environment of its own if it is not installed."""
     revision: int = 1
     """Raised when a change to the adapter changes its requests. A run stores it, and replays under it."""
+    api_modules: Mapping[ApiName, Sequence[str]] = field(default_factory=dict)
+    """Imported like `modules`, only for these APIs."""
+    limitations: Sequence[Limitation] | None = None
+    """All that the framework cannot do, besides what an API lacks. None means that nobody has checked."""
+
+    def limitations_on(self, api: ApiName) -> list[Limitation]:
+        """Return what cannot be done on an API, whether the framework or the API itself lacks it."""
+        declared = (*_API_LIMITATIONS, *(self.limitations or ()))
+        return [each for each in declared if api in each.apis or not each.apis]
+
+    def answer(self, job: Job, endpoint: Endpoint) -> Any:
+        """Return what `run` returns, or raise `UnsupportedError` if the job meets a limitation."""
+        relevant = [each for each in self.limitations_on(endpoint.api) if job.needs(each.feature)]
+        for limitation in relevant:
+            if not limitation.error:
+                raise UnsupportedError(limitation.reason)
+        try:
+            return self.run(job, endpoint)
+        except Exception as error:
+            for limitation in relevant:
+                if re.search(limitation.error, str(error)):
+                    raise UnsupportedError(limitation.reason) from error
+            raise

@@ -1,13 +1,10 @@
 """This module finds adapters: the modules beside it, entry points, and files that the user names."""
 
-import ast
 import importlib
-import inspect
 import pkgutil
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from types import ModuleType
 
 import agtrace.adapters
 from agtrace.adapters.protocol import Adapter
@@ -83,30 +80,3 @@ def install_advice(adapter: Adapter) -> str:
     if adapter.extra:
         return extra_advice(adapter.extra)
     return f"Install it with: {install_command(adapter.packages)}" if adapter.packages else ""
-
-
-def lines_of_code(adapter: Adapter) -> int | None:
-    """Return the lines of code in the functions of the adapter's module and the private modules it uses."""
-    home = inspect.getmodule(adapter.run)
-    if home is None:
-        return None
-    used = filter(None, map(inspect.getmodule, filter(inspect.isfunction, vars(home).values())))
-    helpers = {module for module in used if module.__name__.startswith(f"{home.__package__}._")}
-    try:
-        return sum(map(_function_lines, {home, *helpers}))
-    except (OSError, TypeError):  # shipped without its source
-        return None
-
-
-def _function_lines(module: ModuleType) -> int:
-    source = inspect.getsource(module)
-    counted: set[int] = set()
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            counted |= _extent(node) - (_extent(node.body[0]) if ast.get_docstring(node) else set())
-    lines = source.split("\n")
-    return sum(lines[number - 1].strip()[:1] not in ("", "#") for number in counted)
-
-
-def _extent(node: ast.stmt) -> set[int]:
-    return set(range(node.lineno, (node.end_lineno or node.lineno) + 1))

@@ -12,7 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from agtrace.adapters.registry import framework_name, get_adapter, installed_versions, lines_of_code
+from agtrace.adapters.about import about_adapter
+from agtrace.adapters.registry import framework_name, get_adapter, installed_versions
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.draft import Draft
 from agtrace.cassettes.manifest import HASH_SEED, MANIFEST, Manifest, Replies
@@ -114,12 +115,7 @@ def manifest_for(
         {**settings, "framework": name, "framework_version": next(iter(versions.values()), None)},
         versions | {"openai": metadata.version("openai"), "python": platform.python_version()},
         hash_seed=HASH_SEED,
-        about={
-            "framework": name,
-            "adapter_lines": lines_of_code(adapter),
-            "advice": adapter.advice,
-            "baseline": adapter.baseline,
-        },
+        about={"framework": name, **about_adapter(adapter, settings.get("api") or adapter.apis[0])},
     )
     if isinstance(framework, Path):
         manifest.settings["adapter_code"] = code_digest(framework)

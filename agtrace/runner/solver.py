@@ -153,7 +153,7 @@ def open_solver(
         install_hooks()  # before any sample's thread starts, so that none finds a library half patched
         task = get_task(task_reference)  # only now, so that a client that its file makes gets the right key
         try:
-            for module in adapter.modules:
+            for module in (*adapter.modules, *adapter.api_modules.get(endpoint.api, ())):
                 importlib.import_module(module)
             if spans and adapter.tracers:
                 spans.join(adapter.tracers)
@@ -198,7 +198,7 @@ class _Attempt:
             solver.span("invoke_agent", solver.framework, attributes),
             solver.endpoint_for(self._sample, watched) as endpoint,
         ):
-            return as_json(solver.adapter.run(watched, endpoint))
+            return as_json(solver.adapter.answer(watched, endpoint))
 
     def _watched(self, tool: Callable[..., str]) -> Callable[..., str]:
         name = tool.__name__

@@ -8,7 +8,8 @@ from importlib import metadata
 import pytest
 
 from agtrace.adapters import registry
-from agtrace.adapters.registry import adapter_names, get_adapter, installed_versions, lines_of_code
+from agtrace.adapters.about import lines_of_code
+from agtrace.adapters.registry import adapter_names, get_adapter, installed_versions
 from agtrace.cli._frameworks import choose
 from agtrace.errors import UsageError
 from tests.adapters.plugins import install_adapter
