@@ -12,6 +12,7 @@ from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import read_sources
 from agtrace.explain.authors import Authors
+from agtrace.explain.call_times import CallTimer, CallTimes
 from agtrace.explain.calls import CallExplainer, ExplainedCall, FailedAttempt, SplitCache
 from agtrace.explain.gaps import GapFinder
 from agtrace.explain.numbers import CallNumbers
@@ -29,6 +30,8 @@ class RunReader:
         self.run = run
         self.by_sample: dict[str, Totals] = {}
         """The totals of each sample that has been read, by its key. Only `totals` has the gaps."""
+        self.times: dict[str, CallTimes | None] = {}
+        """How long each of those samples' calls took, if that was recorded."""
         self.prices = prices or Prices.load()
         self._pricer = RunPricer(run, self.prices)
         self._sources = read_sources(run)
@@ -81,11 +84,14 @@ class RunReader:
         authors = Authors(record.given if record else None, self._sources)
         explainer = CallExplainer(self.run, sample, authors, splits, self._numbers)
         total = Totals(samples=1, replies=self.run.replies)
+        timer = CallTimer()
         for call, pricing in self._pricer.calls(sample, self._exchanges(sample)):
             attempt = explainer.explain(call, pricing)
             total += attempt.totals
             self._gaps.add(attempt)
+            timer.add(call)
             yield attempt
+        self.times[sample] = timer.times()
         self._gaps.end_sample()
         self._numbers.note(sample, total.calls)
         if record:
