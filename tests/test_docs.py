@@ -30,7 +30,18 @@ def blocks(page, language):
 
 
 def commands(page):
-    return [line for _, block in blocks(page, "sh") for line in block.splitlines() if COMMAND.match(line)]
+    """Return each command to run, with the lines of output that the page shows for it.
+
+    A `console` block that shows no output needs something that a test lacks, and is only parsed.
+    """
+    found = []
+    for language, block in re.findall(r"^```(sh|console)\n((?s:.*?))^```", page.read_text("utf-8"), re.M):
+        if language == "sh":
+            found += [(line, []) for line in block.splitlines() if COMMAND.match(line)]
+        elif re.search(r"^[^$]", block, re.M) and page.name != "coding-agents.md":
+            for command, *output in map(str.splitlines, re.split(r"^\$ (?:uv run )?", block, flags=re.M)[1:]):
+                found.append((command, [line for line in output if line != "..."]))
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -68,12 +79,12 @@ def add_travelplanner_files(folder, shared_data):
 
 
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
-def test_the_commands_of_a_page_succeed_in_order(page, folder, environment, upstream):
+def test_the_commands_of_a_page_work_in_order_and_print_what_it_shows(page, folder, environment, upstream):
     upstream.routes["/v1/traces"] = lambda handler, seen: handler.reply(b"")
     for title, code in blocks(page, "python"):
         if title:
             (folder / title).write_text(code)
-    for command in commands(page):
+    for command, shown in commands(page):
         if "validation.csv" in command and not (folder / "validation.csv").exists():
             if not SHARED_DATA.is_dir() and not os.environ.get("CI"):
                 continue
@@ -84,20 +95,18 @@ def test_the_commands_of_a_page_succeed_in_order(page, folder, environment, upst
         result = subprocess.run(
             command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
         )
-        assert result.returncode == 0, f"{command}\n{result.stdout}\n{result.stderr}"
+        status = 1 if any("FAIL" in line for line in shown) else 0
+        assert result.returncode == status, f"{command}\n{result.stdout}\n{result.stderr}"
+        if sys.version_info < (3, 12) and EXAMPLE.name in command:
+            continue  # Claude's tokens are only estimated there
+        printed = [line.rstrip() for line in result.stdout.splitlines()]
+        assert [line for line in shown if line not in printed] == [], f"{command}\n{result.stdout}"
 
 
 def test_the_python_example_runs(folder, environment):
     _, code = blocks(ROOT / "docs/python.md", "python")[0]
     output = subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=environment, text=True)
     assert output.splitlines()[1].split()[0] == "user"
-
-
-@pytest.mark.parametrize("command", ["diff smolagents base", "show example-coding-agent"])
-def test_the_readme_shows_real_output(command, folder):
-    shown = next(block for _, block in blocks(ROOT / "README.md", "console") if f"agtrace {command}" in block)
-    real = run_agtrace(*command.split(), cwd=ROOT if "example" in command else folder).stdout.splitlines()
-    assert [line for line in shown.splitlines()[1:] if line != "..." and line not in real] == []
 
 
 def test_every_command_that_is_shown_anywhere_parses(tmp_path, monkeypatch):

@@ -1,4 +1,8 @@
-"""This module holds each provider's prompt cache rules as data. docs/cache.md says where they come from."""
+"""This module holds each provider's prompt cache rules as data.
+
+They follow the providers' guides, at the low end of any range of lifetimes. The steps of DeepSeek, Grok and
+Mistral, and Claude's `tool_choice_tokens`, are read from real bills.
+"""
 
 import functools
 import re

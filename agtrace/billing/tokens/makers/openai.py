@@ -1,4 +1,8 @@
-"""This module counts prompts as OpenAI bills them. docs/counting.md lists the rules and their evidence."""
+"""This module counts prompts as OpenAI bills them. docs/counting.md gives its measured accuracy.
+
+No bill shows an assistant's message with both text and tool calls on Chat, or a named `tool_choice` on
+Responses before gpt-5. Each is counted as on the other API.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
