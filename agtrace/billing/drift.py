@@ -70,7 +70,7 @@ class RecordedBills:
         A stand-in tokenizer errs differently on schemas and on results. One bill less that of a shorter
         prompt with the same opening measures the turns alone.
         """
-        scale, sizes = _scale(recorded, billed), (recorded.counted_input_tokens, billed.input_tokens)
+        scale, sizes = scale_to_bill(recorded, billed), (recorded.counted_input_tokens, billed.input_tokens)
         if scale.factor == 1:
             return scale, 1
         key = recorded.model, _opening_tokens(recorded) // _SAME_OPENING
@@ -155,7 +155,7 @@ def _figures(prediction: CachePrediction) -> CachePrediction:
     return replace(prediction, misses=())
 
 
-def _scale(recorded: CountedCall, billed: Usage) -> Scale:
+def scale_to_bill(recorded: CountedCall, billed: Usage) -> Scale:
     """Return how the recorded count relates to its bill: by a ratio, or by tokens that it could not see."""
     counted, prompt = recorded.counted_input_tokens, recorded.prompt
     unseen, ratio = billed.input_tokens - counted, billed.input_tokens / max(1, counted)

@@ -28,3 +28,8 @@ class SampleRecord:
     """How many exchanges each of the sample's cassettes held when it ended."""
     gaps: list[dict[str, str]] = field(default_factory=list)
     """The fields of each `Gap` that the recorder noticed during the sample."""
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        """Return whether the framework had its go, so that the sample can be compared with another run's."""
+        return self.outcome in ("answered", "failed")

@@ -1,7 +1,7 @@
 """This module reads a run: its explained calls, its totals and its gaps."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from agtrace.billing.fitting import BillFitter
@@ -14,8 +14,11 @@ from agtrace.cassettes.sources import read_sources
 from agtrace.explain.authors import Authors
 from agtrace.explain.call_times import CallTimer, CallTimes
 from agtrace.explain.calls import CallExplainer, ExplainedCall, FailedAttempt, SplitCache
+from agtrace.explain.cost_alone import AlonePricer
+from agtrace.explain.endings import ErrorGroup, commonest_errors
 from agtrace.explain.gaps import GapFinder
 from agtrace.explain.numbers import CallNumbers
+from agtrace.explain.samples import SampleSum
 from agtrace.explain.totals import Totals
 from agtrace.providers.registry import call_of
 
@@ -38,6 +41,7 @@ class RunReader:
         self._fitter = BillFitter()
         self._gaps = GapFinder(run)
         self._numbers = CallNumbers(run)
+        self._alone = AlonePricer()
         self._other_traffic = 0
 
     def attempts(
@@ -63,6 +67,7 @@ class RunReader:
         """Return the totals and the gaps of the samples that have been read."""
         run, about = self.run, self.run.manifest.about
         framework, lines, advice = (about.get(key) for key in ("framework", "adapter_lines", "advice"))
+        errors = commonest_errors(sample.error for sample in self.by_sample.values()) or [ErrorGroup(0, "")]
         of_the_run = Totals(
             other_traffic=self._other_traffic,
             set_aside=len(run.set_aside),
@@ -72,6 +77,8 @@ class RunReader:
             task=run.task,
             replies=run.replies,
             complete=run.complete,
+            error=errors[0].example,
+            error_samples=errors[0].samples,
             framework=str(framework) if framework else None,
             adapter_lines=lines if isinstance(lines, int) else None,
             advice=str(advice) if advice else None,
@@ -83,21 +90,19 @@ class RunReader:
         record = self.run.samples.get(sample)
         authors = Authors(record.given if record else None, self._sources)
         explainer = CallExplainer(self.run, sample, authors, splits, self._numbers)
-        total = Totals(samples=1, replies=self.run.replies)
         timer = CallTimer()
+        total, whole = Totals(samples=1, replies=self.run.replies), SampleSum(record, self._alone)
         for call, pricing in self._pricer.calls(sample, self._exchanges(sample)):
             attempt = explainer.explain(call, pricing)
             total += attempt.totals
             self._gaps.add(attempt)
             timer.add(call)
+            whole.add(attempt)
             yield attempt
         self.times[sample] = timer.times()
         self._gaps.end_sample()
         self._numbers.note(sample, total.calls)
-        if record:
-            outcomes = {str(record.outcome): 1}
-            total = replace(total, tool_calls=record.tool_calls, outcomes=outcomes, error=record.error)
-        self.by_sample[sample] = total
+        self.by_sample[sample] = whole.completed(total)
 
     def _exchanges(self, sample: str) -> Iterator[Exchange]:
         for exchange in self.run.exchanges(sample):
@@ -115,6 +120,17 @@ def sample_keys(run: Run) -> list[str]:
 def totals(run: Run, prices: Prices | None = None) -> Totals:
     """Return the totals and the gaps of the whole run."""
     return RunReader(run, prices).read_all().totals()
+
+
+def costs_alone(run: Run, samples: Iterable[str], prices: Prices | None = None) -> dict[str, float | None]:
+    """Return each of these samples' cost alone, as if the run had no others.
+
+    Use this to compare runs on the samples that they share, so that the same sample fills the cache in each.
+    """
+    reader, wanted = RunReader(run, prices), set(samples)
+    for _ in reader.attempts(key for key in sample_keys(run) if key in wanted):
+        pass
+    return {key: sample.cost_alone for key, sample in reader.by_sample.items()}
 
 
 @dataclass(frozen=True)
@@ -153,6 +169,11 @@ class ExplainedRun:
     def cost(self) -> float | None:
         """Return the dollars, or None if a call cannot be priced."""
         return self.summary.cost
+
+    @property
+    def cost_alone(self) -> float | None:
+        """Return what a task's run would have cost with the prompt cache to itself, or None if unknown."""
+        return self.summary.cost_alone
 
     @property
     def gaps(self) -> list[Gap]:

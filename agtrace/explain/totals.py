@@ -33,6 +33,9 @@ class Totals:
     reasoning_tokens: int = 0
     known_cost: float = 0.0
     """The dollars of all that could be priced. See `cost`."""
+    cost_alone: float | None = None
+    """What a task's samples would have cost with the prompt cache to themselves. It is counted, and does not
+    depend on order. It is None for a program, and if a call has no price or a sample was lost."""
     messages: int = 0
     """The messages sent, over all calls."""
     tool_calls: int = 0
@@ -57,7 +60,9 @@ class Totals:
     set_aside: int = 0
     samples: int = 0
     outcomes: Mapping[str, int] = field(default_factory=dict)
-    """How many of a task's samples ended in each way."""
+    """How many of a task's samples ended in each way, by `SampleEnding`."""
+    apis: tuple[str, ...] = ()
+    """The APIs on which the samples asked a model, such as `chat`. Embeddings are left out."""
     models: tuple[str, ...] = ()
     unpriced_models: tuple[str, ...] = ()
     price_lists: tuple[str, ...] = ()
@@ -72,7 +77,9 @@ class Totals:
     replies: Replies = "live"
     complete: bool = True
     error: str = ""
-    """The error of the first sample that had one."""
+    """The commonest reason why a sample was not answered."""
+    error_samples: int = 0
+    """How many samples had that reason."""
     framework: str | None = None
     adapter_lines: int | None = None
     advice: str | None = None
@@ -91,6 +98,7 @@ class Totals:
             tool_argument_tokens=self.tool_argument_tokens + other.tool_argument_tokens,
             reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
             known_cost=self.known_cost + other.known_cost,
+            cost_alone=_cost_alone(self, other) if other.samples else self.cost_alone,
             messages=self.messages + other.messages,
             tool_calls=self.tool_calls + other.tool_calls,
             counted_calls=self.counted_calls + other.counted_calls,
@@ -106,6 +114,7 @@ class Totals:
             set_aside=self.set_aside + other.set_aside,
             samples=self.samples + other.samples,
             outcomes=_added(self.outcomes, other.outcomes),
+            apis=_union(self.apis, other.apis),
             models=_union(self.models, other.models),
             unpriced_models=_union(self.unpriced_models, other.unpriced_models),
             price_lists=_union(self.price_lists, other.price_lists),
@@ -117,6 +126,7 @@ class Totals:
             replies=other.replies if self.replies == "live" else self.replies,
             complete=self.complete and other.complete,
             error=self.error or other.error,
+            error_samples=self.error_samples or other.error_samples,
             framework=self.framework or other.framework,
             adapter_lines=self.adapter_lines or other.adapter_lines,
             advice=self.advice or other.advice,
@@ -163,6 +173,11 @@ class Totals:
     def named(self, gaps: Iterable[Gap]) -> list[Gap]:
         """Return the gaps with the run's name before each description, to list with another run's."""
         return [Gap(gap.what, f"{self.name}: {gap.description}") for gap in gaps]
+
+
+def _cost_alone(first: Totals, second: Totals) -> float | None:
+    so_far = first.cost_alone if first.samples else 0.0
+    return None if so_far is None or second.cost_alone is None else round(so_far + second.cost_alone, 12)
 
 
 def _added(first: Mapping[_Item, int], second: Mapping[_Item, int]) -> Mapping[_Item, int]:

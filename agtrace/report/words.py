@@ -16,7 +16,13 @@ from agtrace.report.reading_words import reading_notes
 from agtrace.report.text import elided
 
 _WRAPPED = {"user": "the user's text", "assistant": "replies", "tool_result": "tool results"}
-_OUTCOMES = {"failed": "failed", "outage": "lost to a provider outage", "unsupported": "unsupported"}
+_OUTCOMES = {
+    "failed": "failed",
+    "truncated": "truncated",
+    "refused": "refused",
+    "outage": "lost to a provider outage",
+    "unsupported": "unsupported",
+}
 _NOUNS: dict[Kind, str] = {
     "instructions": "instructions",
     "user": "user text",
@@ -206,7 +212,7 @@ def whose(names: Sequence[str], everyone: Sized) -> str:
 
 
 def unanswered(outcomes: Mapping[str, int]) -> str:
-    """Return how many samples failed, were lost or were unsupported."""
+    """Return how many samples ended in each way other than with an answer."""
     return listed(f"{outcomes[key]:,} {words}" for key, words in _OUTCOMES.items() if outcomes.get(key))
 
 
@@ -247,7 +253,9 @@ def _run_notes(run: Totals) -> Iterator[str]:
     if not run.complete:
         yield f"{run.name} is incomplete: its recording did not finish."
     if bad := unanswered(run.outcomes):
-        why = f" ({elided(run.error, 200).rstrip('.')})" if run.error else ""
+        is_only_reason = run.error_samples == sum(run.outcomes.values()) - run.outcomes.get("answered", 0)
+        share = "" if is_only_reason else f"commonest, in {run.error_samples:,}: "
+        why = f" ({share}{elided(run.error, 200).rstrip('.')})" if run.error else ""
         yield f"Of {count(run.samples, 'sample')} of {run.name}, {bad}{why}."
     if endings := bad_endings(run):
         yield f"In {run.name}, {endings}."

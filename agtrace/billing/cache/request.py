@@ -43,15 +43,17 @@ class Use(NamedTuple):
 class CacheRequest:
     """A CacheRequest is one call, with all that decides what it reads from a cache and writes to it."""
 
-    def __init__(self, call: CountedCall, rules: CacheRules, scale: Scale, *, can_overlap: bool) -> None:
+    def __init__(
+        self, call: CountedCall, rules: CacheRules, scale: Scale, *, can_overlap: bool, timed: bool
+    ) -> None:
         self.call, self.rules, self.scale, self.layout = call, rules, scale, call.layout
         self.prefixes = call.layout.prefixes()
         exchange = call.exchange
-        self.started = exchange.started or _reply_date(exchange)
+        self.started = (exchange.started or _reply_date(exchange)) if timed else 0.0
         """0 if the recording has no times. Its calls then follow each other at once."""
         self.ready = -math.inf
         """When the reply began, and so when other calls can read what this one wrote."""
-        if exchange.started and can_overlap:
+        if timed and exchange.started and can_overlap:
             waited = exchange.chunks[0][0] if exchange.chunks else exchange.seconds
             self.ready = exchange.started + waited - _CLOCK_TOLERANCE
 

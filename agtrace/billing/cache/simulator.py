@@ -19,10 +19,11 @@ class CacheSimulator:
     Give it each billed call once, in the order in which the calls started. It reads their requests and
     times, never their bills. Each call takes time in proportion to its own size, and memory is bounded.
     Pass `can_overlap=False` if the calls' durations mean nothing, so that none is taken as concurrent.
+    Pass `timed=False` to leave their times aside altogether, so that nothing expires either.
     """
 
-    def __init__(self, *, can_overlap: bool = True) -> None:
-        self._can_overlap = can_overlap
+    def __init__(self, *, can_overlap: bool = True, timed: bool = True) -> None:
+        self._can_overlap, self._timed = can_overlap, timed
         self._history = History()
         self._marked, self._automatic = MarkedCache(), AutomaticCache()
 
@@ -53,7 +54,7 @@ class CacheSimulator:
         rules = rules_for(call)
         if not rules or not len(call.layout):
             return None
-        return CacheRequest(call, rules, scale, can_overlap=self._can_overlap)
+        return CacheRequest(call, rules, scale, can_overlap=self._can_overlap, timed=self._timed)
 
     def _cache_for(self, request: CacheRequest) -> AutomaticCache | MarkedCache:
         return self._automatic if request.rules.matches == "any_prefix" else self._marked
