@@ -8,6 +8,7 @@ from agtrace.billing.prices import Prices
 from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.run import Run
 from agtrace.errors import UsageError
+from agtrace.explain.adapter_advice import joined
 from agtrace.explain.calls import ExplainedCall, SplitCache
 from agtrace.explain.causes import Cause, CauseSum, grouped
 from agtrace.explain.changes import ChangeSum, SettingChange, UnpairedCalls, align, unanswered_tool_results
@@ -135,6 +136,23 @@ class Diff:
         """Return the run that sent more tokens in the calls that both made."""
         a, b = self.paired_tokens
         return self.a if a > b else self.b if b > a else None
+
+    @property
+    def advice(self) -> str | None:
+        """Return the larger run's advice that would shrink a cause: "" if none would, None if it has none."""
+        if (larger := self.larger) is None or not larger.advice_pieces:
+            return None
+        extra = [
+            (cause.kind, text)
+            for cause in self.causes
+            if (cause.tokens > 0) == (larger is self.a)
+            for text in (cause.added if larger is self.a else cause.removed)
+        ]
+        return joined(
+            piece
+            for piece in larger.advice_pieces
+            if not piece.kind or any(piece.shrinks(kind, text) for kind, text in extra)
+        )
 
 
 class _SideReader(RunReader):

@@ -11,10 +11,12 @@ from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import read_sources
+from agtrace.explain.adapter_advice import stored_advice
 from agtrace.explain.authors import Authors
 from agtrace.explain.call_times import CallTimer, CallTimes
 from agtrace.explain.calls import CallExplainer, ExplainedCall, FailedAttempt, SplitCache
 from agtrace.explain.cost_alone import AlonePricer
+from agtrace.explain.dropped_settings import DroppedSettingsFinder
 from agtrace.explain.endings import ErrorGroup, commonest_errors
 from agtrace.explain.gaps import GapFinder
 from agtrace.explain.numbers import CallNumbers
@@ -40,6 +42,7 @@ class RunReader:
         self._sources = read_sources(run)
         self._fitter = BillFitter()
         self._gaps = GapFinder(run)
+        self._dropped = DroppedSettingsFinder(run)
         self._numbers = CallNumbers(run)
         self._alone = AlonePricer()
         self._other_traffic = 0
@@ -66,7 +69,7 @@ class RunReader:
     def totals(self) -> Totals:
         """Return the totals and the gaps of the samples that have been read."""
         run, about = self.run, self.run.manifest.about
-        framework, lines, advice = (about.get(key) for key in ("framework", "adapter_lines", "advice"))
+        framework, lines = about.get("framework"), about.get("adapter_lines")
         errors = commonest_errors(sample.error for sample in self.by_sample.values()) or [ErrorGroup(0, "")]
         of_the_run = Totals(
             other_traffic=self._other_traffic,
@@ -81,7 +84,8 @@ class RunReader:
             error_samples=errors[0].samples,
             framework=str(framework) if framework else None,
             adapter_lines=lines if isinstance(lines, int) else None,
-            advice=str(advice) if advice else None,
+            advice_pieces=stored_advice(about),
+            dropped_settings=self._dropped.found(),
             skipped_files=tuple(run.unrelated_files),
         )
         return sum(self.by_sample.values(), of_the_run)
@@ -96,11 +100,14 @@ class RunReader:
             attempt = explainer.explain(call, pricing)
             total += attempt.totals
             self._gaps.add(attempt)
+            if isinstance(attempt, ExplainedCall):
+                self._dropped.add(call, record)
             timer.add(call)
             whole.add(attempt)
             yield attempt
         self.times[sample] = timer.times()
         self._gaps.end_sample()
+        self._dropped.end_sample()
         self._numbers.note(sample, total.calls)
         self.by_sample[sample] = whole.completed(total)
 

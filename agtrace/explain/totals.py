@@ -9,6 +9,8 @@ from agtrace.billing.bill import Basis
 from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.lacks import Lack
 from agtrace.cassettes.manifest import Replies
+from agtrace.explain.adapter_advice import StoredAdvice, joined
+from agtrace.explain.dropped_settings import DroppedSetting
 
 _Item = TypeVar("_Item")
 
@@ -82,7 +84,8 @@ class Totals:
     """How many samples had that reason."""
     framework: str | None = None
     adapter_lines: int | None = None
-    advice: str | None = None
+    advice_pieces: tuple[StoredAdvice, ...] = ()
+    dropped_settings: tuple[DroppedSetting, ...] = ()
     skipped_files: tuple[str, ...] = ()
     """The files, in a folder of other tools' recordings, that show no sign of being one."""
 
@@ -129,7 +132,8 @@ class Totals:
             error_samples=self.error_samples or other.error_samples,
             framework=self.framework or other.framework,
             adapter_lines=self.adapter_lines or other.adapter_lines,
-            advice=self.advice or other.advice,
+            advice_pieces=self.advice_pieces or other.advice_pieces,
+            dropped_settings=self.dropped_settings or other.dropped_settings,
             skipped_files=self.skipped_files or other.skipped_files,
         )
 
@@ -137,6 +141,11 @@ class Totals:
     def cost(self) -> float | None:
         """Return the dollars, or None if a call cannot be priced. A scripted call costs what it would."""
         return None if self.unpriced_calls else round(self.known_cost, 12)
+
+    @property
+    def advice(self) -> str | None:
+        """Return all of the adapter's advice for this run's API. `Diff.advice` has only what applies."""
+        return joined(self.advice_pieces) if self.advice_pieces else None
 
     @property
     def basis(self) -> Basis | Literal["mixed"]:

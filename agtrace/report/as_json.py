@@ -79,7 +79,16 @@ def _totals(totals: Totals) -> Json:
         "framework": totals.framework,
         "adapter_lines": totals.adapter_lines,
         "advice": totals.advice,
+        "dropped_settings": dropped_settings_json(totals),
     }
+
+
+def dropped_settings_json(totals: Totals) -> list[Json]:
+    """Return the settings that a run's framework was given and did not send."""
+    return [
+        {"name": each.name, "asked": each.asked, "sent": each.sent, "calls": each.calls}
+        for each in totals.dropped_settings
+    ]
 
 
 def _usage(usage: Usage) -> Json:
@@ -201,7 +210,7 @@ def diff_json(diff: Diff, score: str | None = None, *, full: bool = False, per: 
         ],
         "per": projected,
         "score": score,
-        "advice": diff.larger and diff.larger.advice,
+        "advice": diff.advice,
         "notes": diff_words.notes(diff),
     }
 

@@ -286,8 +286,8 @@ def changes(diff: Diff) -> Iterator[Change]:
 
 def advice(diff: Diff) -> str | None:
     """Return the adapter's advice on shrinking the run that sends more."""
-    larger = diff.larger
-    return f"To shrink {larger.name}: {larger.advice}" if larger and larger.advice else None
+    larger, text = diff.larger, diff.advice
+    return f"To shrink {larger.name}: {text}" if larger and text else None
 
 
 def notes(diff: Diff) -> list[str]:

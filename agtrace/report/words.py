@@ -225,6 +225,15 @@ def bad_endings(run: Totals) -> str:
     return listed(f"{n:,} {'reply was' if n == 1 else 'replies were'} {how}" for n, how in kinds if n)
 
 
+def dropped_settings(run: Totals) -> Iterator[str]:
+    """Yield a sentence for each setting that the run's framework was given and did not send."""
+    for setting in run.dropped_settings:
+        given = "an output schema" if setting.asked is None else f"{setting.name} {setting.asked}"
+        did = "did not send it" if setting.sent is None else f"sent {setting.sent}"
+        calls = "" if setting.calls == run.calls else f" in {setting.calls:,} of {count(run.calls, 'call')}"
+        yield f"{run.name} was given {given}, but {did}{calls}."
+
+
 def _basis_notes(runs: Sequence[Totals]) -> Iterator[str]:
     if scripted := [run.name for run in runs if run.basis == "scripted"]:
         yield (
@@ -259,6 +268,7 @@ def _run_notes(run: Totals) -> Iterator[str]:
         yield f"Of {count(run.samples, 'sample')} of {run.name}, {bad}{why}."
     if endings := bad_endings(run):
         yield f"In {run.name}, {endings}."
+    yield from dropped_settings(run)
     gaps = {gap.what for gap in run.gaps}
     other = " that agtrace does not read" if "unread_api" in gaps else " other than model calls"
     left_out = [

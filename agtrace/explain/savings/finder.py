@@ -43,6 +43,8 @@ class SavingsFinder:
     def __init__(self, reader: RunReader) -> None:
         self._run, self._prices = reader.run, reader.prices
         self._rules = [rule(reader.prices) for rule in _rule_classes()]
+        for rule in self._rules:
+            rule.begin(reader.run)
         self._recorded = CostOfCalls()
         self._called: set[str] = set()
         self._calls = self._input_tokens = 0

@@ -11,6 +11,7 @@ from agtrace.billing.cache.rules import rules_for
 from agtrace.billing.prices import Prices
 from agtrace.billing.run import Pricing
 from agtrace.billing.tokens.counting import CountedCall
+from agtrace.cassettes.run import Run
 from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.parts import Part
 from agtrace.explain.savings.saving import Saving
@@ -35,6 +36,9 @@ class Rule:
 
     def __init__(self, prices: Prices) -> None:
         self.prices = prices
+
+    def begin(self, run: Run) -> None:
+        """Look at the run itself, before its first call. Most rules need nothing from it."""
 
     def add(self, explained: ExplainedCall) -> None:
         """Look at the next call."""

@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agtrace.billing.prices import Prices
+from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import Source
+from agtrace.explain.adapter_advice import StoredAdvice, stored_advice
 from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.savings.rule import Proposal, Rule, quoted
 from agtrace.explain.savings.saving import Saving
@@ -12,6 +14,7 @@ from agtrace.explain.whatif.options import WhatIf
 
 _MOST_FILES = 3
 _FEWEST_TOKENS_A_CALL = 50
+_GENERAL_ADVICE = "Keep the parts of its template that give your tools, your instructions and how to reply."
 
 
 class FrameworkText(Rule):
@@ -22,6 +25,11 @@ class FrameworkText(Rule):
         self._tokens: defaultdict[str, Counter[Source]] = defaultdict(Counter)
         self._calls: Counter[str] = Counter()
         self._texts: dict[Source, str] = {}
+        self._advice: tuple[StoredAdvice, ...] = ()
+        self._advice_by_file: dict[str, str] = {}
+
+    def begin(self, run: Run) -> None:
+        self._advice = stored_advice(run.manifest.about)
 
     def add(self, explained: ExplainedCall) -> None:
         files = set()
@@ -31,6 +39,9 @@ class FrameworkText(Rule):
                 files.add(part.source.file)
                 if part.source not in self._texts:
                     self._texts[part.source] = quoted(part.text)
+                    for advice in self._advice:
+                        if advice.shrinks(part.kind, part.text):
+                            self._advice_by_file[part.source.file] = advice.text
         self._calls.update(files)
 
     def proposals(self) -> Iterator[Proposal]:
@@ -39,7 +50,8 @@ class FrameworkText(Rule):
             if (each := round(tokens / self._calls[file])) >= _FEWEST_TOKENS_A_CALL:
                 text = (
                     f"{source.package or 'A framework'} adds {each:,} tokens of its own text to a call. "
-                    "Replace its template with as much of it as you need. The figure is for none of it."
+                    "The figure is for none of it, which is the most that shortening it can save. "
+                    + self._advice_by_file.get(file, _GENERAL_ADVICE)
                 )
                 saving = Saving("framework_text", None, text, source, True, evidence=(self._texts[source],))
                 yield Proposal(saving, tokens, [WhatIf(drop_text=(file,))])
