@@ -88,7 +88,11 @@ def record(
     recorded = {label: each.run for label, each in results.items() if each.run}
     try:
         for model in models:
-            if rows := [run for label, run in recorded.items() if runs[label].model is model]:
+            if rows := [
+                run
+                for label, run in recorded.items()
+                if len(models) == 1 or runs[label].model.name == model.name
+            ]:
                 if len(models) > 1:
                     click.echo(("" if model is models[0] else "\n") + f"Model {printable(model.name)}")
                 print_comparison(rows, prices)

@@ -5,11 +5,12 @@ import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 from click.core import ParameterSource
 
+from agtrace.adapters.protocol import ApiName
 from agtrace.cli._explain_options import prices_option, tokenizer_option
 from agtrace.cli._export_option import export_option
 from agtrace.cli._shared import WrappingCommand, allow_option, complete_task, mask_option, store_option
@@ -79,7 +80,15 @@ def _complete_framework(ctx: click.Context, param: click.Parameter, typed: str) 
     metavar="MODEL",
     help="Call this real model, and pay for it. Repeat it for several.  [default: a free, scripted one]",
 )
-@_option("--base-url", metavar="URL", help="Where the model is.  [default: $OPENAI_BASE_URL or OpenAI]")
+@_option(
+    "--api",
+    type=click.Choice(get_args(ApiName)),
+    metavar="API",
+    help="chat, responses, anthropic or gemini.  [default: the model's, or else each framework's]",
+)
+@_option(
+    "--base-url", metavar="URL", help="Where the model is.  [default: $OPENAI_BASE_URL, or the API's own]"
+)
 @_option("--limit", type=_COUNT, metavar="N", help="Take only the first N samples.")
 @_option("--repeats", type=_COUNT, metavar="N", help="Run each sample N times.  [default: the task's]")
 @_option(
@@ -169,6 +178,7 @@ def _record_frameworks(
     frameworks: tuple[str, ...],
     task: str | None,
     models: tuple[str, ...],
+    api: ApiName | None,
     base_url: str | None,
     limit: int | None,
     repeats: int | None,
@@ -189,7 +199,7 @@ def _record_frameworks(
     sampling = {key: given.pop(key) for key in ("temperature", "top_p", "max_tokens")}
     sampling["seed"] = given.pop("model_seed")
     chosen_models = [
-        choose_model(each, base_url, sampling, max_steps) for each in dict.fromkeys(models or [None])
+        choose_model(each, base_url, sampling, max_steps, api) for each in dict.fromkeys(models or [None])
     ]
     chosen_task = get_task(name_or_file(task or ("custom" if given.get("data") else "search")))
     options, part = options_for(chosen_task, given), Shard.parse(shard)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agtrace.adapters.registry import framework_name
+from agtrace.adapters.registry import framework_name, get_adapter
 from agtrace.cassettes.manifest import Manifest
 from agtrace.cassettes.store import Store
 from agtrace.errors import InputError, UsageError
@@ -32,7 +32,8 @@ def plan_grid(
                     f"Two runs would be called {name!r}. Rename the adapter's file, or record one of them "
                     "by itself with --name."
                 )
-            runs[name if len(models) > 1 else framework_name(framework)] = PlannedRun(name, framework, model)
+            label = name if len(models) > 1 else framework_name(framework)
+            runs[label] = PlannedRun(name, framework, model.for_adapter(get_adapter(framework)))
     return runs
 
 

@@ -68,7 +68,12 @@ def record(
     task = plan.task.reference
     with contextlib.ExitStack() as stack:
         manifests = {
-            label: manifest_for(each.framework, plan.task, replies, each.model.settings() | plan.settings)
+            label: manifest_for(
+                each.framework,
+                plan.task,
+                replies,
+                each.model.settings(get_adapter(each.framework)) | plan.settings,
+            )
             for label, each in runs.items()
         }
         lifecycles = {

@@ -7,7 +7,7 @@ import importlib
 import inspect
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +25,8 @@ from agtrace.providers.reply import Usage
 from agtrace.recorder.child import install_hooks
 from agtrace.recorder.lifecycle import SessionResult
 from agtrace.redaction.redactor import Redactor
-from agtrace.runner.model import NO_KEY, Model
+from agtrace.runner.model import Model
+from agtrace.runner.model_providers import API_TITLES, NO_KEY, PROVIDERS, provider_of
 from agtrace.runner.plan import PlannedSample
 from agtrace.tasks.protocol import BaseTask, Sample, Script
 from agtrace.tasks.registry import get_task
@@ -125,18 +126,22 @@ def open_solver(
     `on_scripted` gets the usage of each call that the scripted model answers.
     """
     adapter = get_adapter(framework)
+    model = model.for_adapter(adapter)
     scripts: dict[str, Script] = {}
     with contextlib.ExitStack() as stack:
         if spans:
             stack.callback(spans.close)
-        endpoint = model.endpoint
-        if endpoint is None:
+        redactor = Redactor.from_environment()
+        if model.endpoint:
+            endpoint = model.endpoint
+            _set_environment(adapter, [endpoint])
+        else:
             from agtrace.runner.scripted.server import ScriptedModel
 
             scripted = stack.enter_context(ScriptedModel(scripts.get, on_scripted))
-            endpoint = Endpoint(model.name, scripted.base_url, NO_KEY)
-        redactor = Redactor.from_environment()
-        _set_environment(adapter, endpoint)
+            endpoints = {api: Endpoint(model.name, scripted.url_for(api), NO_KEY, api) for api in API_TITLES}
+            endpoint = endpoints[model.api]
+            _set_environment(adapter, [endpoints[provider.apis[0]] for provider in PROVIDERS])
 
         @contextlib.contextmanager
         def endpoint_for(sample: Sample, job: Job) -> Iterator[Endpoint]:
@@ -146,7 +151,7 @@ def open_solver(
             key = f"job-{id(job)}-{threading.get_ident()}"
             scripts[key] = task.script(sample, job)
             try:
-                yield Endpoint(endpoint.model, endpoint.base_url, key)
+                yield dataclasses.replace(endpoint, api_key=key)
             finally:
                 del scripts[key]
 
@@ -164,14 +169,12 @@ def open_solver(
             raise UsageError(f"it cannot be imported ({error}). {install_advice(adapter)}") from None
 
 
-def _set_environment(adapter: Adapter, endpoint: Endpoint) -> None:
+def _set_environment(adapter: Adapter, endpoints: Sequence[Endpoint]) -> None:
     """Make sure that an adapter which ignores its endpoint, and reads the environment, reaches no other."""
-    if endpoint.api_key == NO_KEY:
-        for name in [name for name in os.environ if name.startswith("OPENAI_")]:
-            os.environ[f"WITHHELD_{name}"] = os.environ.pop(name)  # kept, so that redaction knows the value
-    os.environ.pop("OPENAI_API_BASE", None)
-    os.environ.update(adapter.environment, OPENAI_API_KEY=endpoint.api_key, OPENAI_BASE_URL=endpoint.base_url)
-    if endpoint.base_url.startswith("http://127.0.0.1"):
+    for endpoint in endpoints:
+        provider_of(endpoint.api).point_at(endpoint)
+    os.environ.update(adapter.environment)
+    if endpoints[0].base_url.startswith("http://127.0.0.1"):
         os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy') or os.environ.get('NO_PROXY', '')}"
 
 
@@ -186,12 +189,16 @@ class _Attempt:
 
     def ask(self, job: Job) -> Any:
         solver = self._solver
+        if solver.model.api not in solver.adapter.apis:
+            spoken = ", ".join(solver.adapter.apis)
+            raise UnsupportedError(f"it cannot use `--api {solver.model.api}`, only {spoken}")
         self._note_job(job)
         watched = dataclasses.replace(
             job,
             tools=list(map(self._watched, job.tools)),
             sampling={**job.sampling, **solver.model.sampling},
             max_steps=solver.model.max_steps or job.max_steps,
+            revision=solver.model.revision,
         )
         attributes = {"gen_ai.agent.name": solver.framework, "gen_ai.request.model": solver.model.name}
         with (

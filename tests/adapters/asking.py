@@ -5,16 +5,21 @@ import inspect
 
 from agtrace.adapters.protocol import Endpoint
 from agtrace.adapters.registry import get_adapter
+from agtrace.runner.model_providers import provider_of
 from agtrace.runner.solver import as_json
 from agtrace.tasks.registry import get_task
-from tests.runner.paid_model import KEY, MODEL, PaidModel
+from tests.runner.paid_model import KEY, PaidModel
 
 
-def ask(framework, model, job, name=MODEL):
-    return as_json(get_adapter(framework).run(job, Endpoint(name, model.base_url, KEY)))
+def ask(framework, model, job, name=None, api=None):
+    """The framework's answer, on its default API unless `api` names another."""
+    adapter = get_adapter(framework)
+    api = api or adapter.apis[0]
+    endpoint = Endpoint(name or provider_of(api).scripted_name, model.url_for(api), KEY, api)
+    return as_json(adapter.run(job, endpoint))
 
 
-def solve(framework, task_name, **changes):
+def solve(framework, task_name, api=None, **changes):
     """The score of the task's first sample, and the model that saw its requests."""
     task = get_task(task_name)
     options = {option.name.replace("-", "_"): option.default for option in task.options}
@@ -25,13 +30,13 @@ def solve(framework, task_name, **changes):
             model.script = task.script(sample, job)
             for tool in job.tools:
                 tool.__doc__ = inspect.getdoc(tool)
-            return ask(framework, model, dataclasses.replace(job, **changes))
+            return ask(framework, model, dataclasses.replace(job, **changes), api=api)
 
         answer = task.solve(sample, scripted)
     return task.scorer(options)(sample, answer).values[task.headline], model
 
 
-def input_tokens(framework, task_name):
-    score, model = solve(framework, task_name)
+def input_tokens(framework, task_name, api=None):
+    score, model = solve(framework, task_name, api)
     assert score == 1
     return sum(call.counted_input_tokens for call in model.calls)

@@ -5,6 +5,7 @@ import threading
 
 from agtrace.billing.tokens.counting import count_calls
 from agtrace.cassettes.exchange import Exchange
+from agtrace.runner.model_providers import provider_of
 from agtrace.runner.scripted.server import ScriptedModel
 from agtrace.tasks.protocol import Script
 
@@ -24,6 +25,9 @@ class PaidModel(ScriptedModel):
     @property
     def options(self):
         return "--model", MODEL, "--base-url", self.base_url
+
+    def options_for(self, api):
+        return "--api", api, "--model", provider_of(api).scripted_name, "--base-url", self.url_for(api)
 
     def respond(self, path, key, body):
         request = json.loads(body)

@@ -51,7 +51,7 @@ def test_a_bad_shard_is_refused(text):
 def test_a_password_in_the_base_url_is_used_and_not_stored():
     model = choose_model("m", "http://me:hunter2@127.0.0.1:1/v1/", {}, None)
     assert model.endpoint.base_url == "http://me:hunter2@127.0.0.1:1/v1"
-    assert model.settings()["base_url"] == "http://127.0.0.1:1/v1"
+    assert model.public_url == "http://127.0.0.1:1/v1"
 
 
 @pytest.mark.parametrize("url", ["localhost:8000", "ftp://x", "http://x:port", "http://x/v1?key=hunter2"])

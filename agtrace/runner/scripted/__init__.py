@@ -1,1 +1,1 @@
-"""This package is the scripted model. It stands in for OpenAI on loopback, so that real requests are free."""
+"""This package is the scripted model. It stands in for a provider on loopback, so that requests are free."""

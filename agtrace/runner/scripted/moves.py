@@ -6,12 +6,14 @@ It keeps no state: a step of the script is done when the request quotes it.
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
+from agtrace.providers.prompt import Prompt, Schema, ToolUse
+from agtrace.providers.values import obj
 from agtrace.tasks.protocol import Script
 
 
@@ -23,31 +25,43 @@ class Move:
     """What the model says, or the arguments of its tool call."""
     tool: str = ""
     call_id: str = ""
+    """Each API puts its own prefix before this."""
 
 
-def next_move(script: Script, request: Mapping[str, Any]) -> Move:
+def next_move(script: Script, prompt: Prompt) -> Move:
     """Return the script's next tool call, or else its answer, in a form that the request allows."""
-    conversation = orjson.dumps(request.get("messages") or request.get("input")).decode()
-    functions = [tool.get("function", tool) for tool in request.get("tools") or ()]
-    tools = {function["name"]: function for function in functions if "name" in function}
-    if not tools and (tag := _code_tag(request)):
-        return Move(f"<{tag}>\n{_next_code(script, conversation)}\n")  # the stop sequence is never sent
+    tools = {tool.name: tool for tool in prompt.tools}
+    if not tools and (tag := _code_tag(prompt)):
+        code = _next_code(script, "\n".join(prompt.texts()))
+        return Move(f"<{tag}>\n{code}\n")  # the stop sequence is never sent
 
     calls = [_call(name, arguments, step) for step, (name, arguments) in enumerate(script.tool_calls)]
-    done = max((step for step, call in enumerate(calls, 1) if call.call_id in conversation), default=0)
-    choice = request.get("tool_choice")
-    if isinstance(choice, dict) and (forced := choice.get("function", choice).get("name")) in tools:
-        tools = {forced: tools[forced]}
+    done = _calls_made(calls, prompt)
+    choice = prompt.settings.get("tool_choice", "")
     if choice == "none":
         tools = {}
+    elif choice in tools:
+        tools = {choice: tools[choice]}
     if done < len(calls) and calls[done].tool in tools:
         return calls[done]
     others = {name: tool for name, tool in tools.items() if name not in {call.tool for call in calls}}
-    return _answer(script, others, must_call=choice not in (None, "auto"))
+    return _answer(script, others, must_call=choice == "required" or choice in tools)
 
 
-def _answer(script: Script, tools: Mapping[str, Any], *, must_call: bool) -> Move:
-    parameters = {name: (tool.get("parameters") or {}).get("properties", {}) for name, tool in tools.items()}
+def _calls_made(calls: Sequence[Move], prompt: Prompt) -> int:
+    """Return how many of the script's calls the conversation has got past."""
+    uses = [block for message in prompt.messages for block in message.blocks if isinstance(block, ToolUse)]
+    conversation = "\n".join([*prompt.texts(), *(use.id for use in uses)])
+    done = max((step for step, call in enumerate(calls, 1) if call.call_id in conversation), default=0)
+    if not done:  # Gemini needs no ids, so a framework may drop them or make its own
+        for use in uses:
+            if done < len(calls) and use.name == calls[done].tool:
+                done += 1
+    return done
+
+
+def _answer(script: Script, tools: Mapping[str, Schema], *, must_call: bool) -> Move:
+    parameters = {name: obj(tool.schema.get("properties")) for name, tool in tools.items()}
     try:
         fields = orjson.loads(script.answer)
     except orjson.JSONDecodeError:
@@ -64,12 +78,12 @@ def _answer(script: Script, tools: Mapping[str, Any], *, must_call: bool) -> Mov
 
 def _call(name: str, arguments: Mapping[str, Any], step: int) -> Move:
     text = orjson.dumps(dict(arguments)).decode()
-    return Move(text, name, "call_" + hashlib.sha256(f"{step} {name} {text}".encode()).hexdigest()[:24])
+    return Move(text, name, hashlib.sha256(f"{step} {name} {text}".encode()).hexdigest()[:24])
 
 
-def _code_tag(request: Mapping[str, Any]) -> str | None:
+def _code_tag(prompt: Prompt) -> str | None:
     """Return the tag whose end is a stop sequence, if any. Such a request wants code inside that tag."""
-    stop = request.get("stop") or ()
+    stop = prompt.settings.get("stop") or ()
     closing = (
         re.fullmatch(r"</(\w+)>", sequence) for sequence in ([stop] if isinstance(stop, str) else stop)
     )
@@ -82,6 +96,6 @@ def _next_code(script: Script, conversation: str) -> str:
             listed = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
             return f"{assignment}{listed})\nprint(result_{step})"
     # As a model would, learn from the prompt's examples which function hands in an answer.
-    called = Counter(re.findall(r"\w+\(?", conversation.replace("\\n", " ")))
+    called = Counter(re.findall(r"\w+\(?", conversation))
     answering = (name for name, _ in called.most_common() if name.endswith("(") and "answer" in name.lower())
     return f"{next(answering, 'print(')}{script.answer!r})"

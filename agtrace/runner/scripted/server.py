@@ -10,18 +10,22 @@ from typing import Any, Self
 
 import orjson
 
+from agtrace.adapters.protocol import ApiName
 from agtrace.billing.tokens import tokenizer
 from agtrace.billing.tokens.counting import count_calls
 from agtrace.cassettes.exchange import Exchange
 from agtrace.providers.registry import api_of
 from agtrace.providers.reply import Usage
-from agtrace.runner.scripted import wire
+from agtrace.runner.scripted.apis import anthropic, chat, gemini, responses
 from agtrace.runner.scripted.moves import next_move
+from agtrace.runner.scripted.wire import WireFormat
 from agtrace.tasks.protocol import Script
 
-_FORMS = {
-    "chat": (wire.chat_reply, wire.chat_events),
-    "responses": (wire.responses_reply, wire.responses_events),
+_FORMATS = {
+    "chat": chat.FORMAT,
+    "responses": responses.FORMAT,
+    "anthropic": anthropic.FORMAT,
+    "gemini": gemini.FORMAT,
 }
 
 
@@ -35,7 +39,7 @@ class Response:
 
 
 def refusal(status: int, message: str, code: str | None = None) -> Response:
-    """Return an error reply in OpenAI's form."""
+    """Return an error reply in OpenAI's form, which the other providers' clients read too."""
     return Response(status, [orjson.dumps({"error": {"message": message, "code": code}})])
 
 
@@ -50,7 +54,12 @@ class ScriptedModel:
         self._on_reply = on_reply
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.model = self
-        self.base_url = f"http://127.0.0.1:{self._server.server_address[1]}/v1"
+        self._origin = f"http://127.0.0.1:{self._server.server_address[1]}"
+        self.base_url = self.url_for("chat")
+
+    def url_for(self, api: ApiName) -> str:
+        """Return the base URL to give to a client of this API."""
+        return f"{self._origin}/v1" if api in ("chat", "responses") else self._origin
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -62,25 +71,31 @@ class ScriptedModel:
 
     def respond(self, path: str, key: str, body: bytes) -> Response:
         """Return the reply to one request, following the script for its API key."""
-        url = self.base_url.removesuffix("/v1") + path
-        if (api := api_of("POST", url)) not in _FORMS:
-            return refusal(404, "The scripted model answers only Chat Completions and Responses.")
+        if not (wire := _format_at(path)):
+            return refusal(404, f"The scripted model answers only model calls on: {', '.join(_FORMATS)}.")
         if (script := self._script_for(key)) is None:
             return refusal(401, "The scripted model has no script for this key.", "invalid_api_key")
-        whole, events = _FORMS[api]
         try:
             request = orjson.loads(body)
-            move = next_move(script, request)
-            (call,) = count_calls([Exchange("POST", url, {"content-type": ["application/json"]}, body)])
+            (call,) = count_calls(
+                [Exchange("POST", self._origin + path, {"content-type": ["application/json"]}, body)]
+            )
+            if not call.model:
+                return refusal(400, "The scripted model cannot read this request: it names no model.")
+            move = next_move(script, call.prompt)
             sent, written = call.counted_input_tokens, tokenizer.count(move.tool + move.text, call.model)
-            reply = whole(move, request, sent, written)
+            reply = wire.reply(move, call.model, sent, written)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return refusal(400, f"The scripted model cannot read this request: {error!r}")
         if self._on_reply:
             self._on_reply(Usage(sent, written))
-        if request.get("stream"):
-            return Response(200, events(move, request, reply), {"Content-Type": "text/event-stream"})
+        if request.get("stream") or ":streamGenerateContent" in path:
+            return Response(200, wire.events(move, request, reply), {"Content-Type": "text/event-stream"})
         return Response(200, [orjson.dumps(reply)])
+
+
+def _format_at(path: str) -> WireFormat | None:
+    return _FORMATS.get(api_of("POST", path) or "")
 
 
 class _Server(socketserver.ThreadingTCPServer):  # not HTTPServer, which asks DNS for its own name
@@ -100,7 +115,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        key = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        wire = _format_at(self.path)
+        bearer = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        key = self.headers.get(wire.key_header, bearer) if wire else bearer
         response = self.server.model.respond(self.path, key, body)
         self.send_response_only(response.status)
         for name, value in response.headers.items():

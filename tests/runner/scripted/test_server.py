@@ -1,9 +1,12 @@
 import json
 
+import anthropic
 import openai
 import pytest
+from google import genai
 
 from agtrace.billing.tokens import tokenizer
+from agtrace.providers.apis import chat, gemini
 from agtrace.runner.scripted.moves import Move, next_move
 from agtrace.tasks.protocol import Script
 from tests.runner.paid_model import KEY, MODEL, PaidModel
@@ -19,6 +22,10 @@ def function(name, *parameters):
 
 def chat_tools(*functions):
     return [{"type": "function", "function": function} for function in functions]
+
+
+def move_for(script, request):
+    return next_move(script, chat.read_prompt(request))
 
 
 @pytest.fixture
@@ -73,6 +80,61 @@ def test_responses_calls_the_tool_then_answers(model, client, stream):
     assert last.usage.input_tokens == model.calls[1].counted_input_tokens
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_anthropic_calls_the_tool_then_answers(model, stream):
+    def create(messages):
+        tool = {"name": "weather", "input_schema": function("weather", "city")["parameters"]}
+        request = {"model": "claude-sonnet-4-6", "max_tokens": 99, "messages": messages, "tools": [tool]}
+        url = model.url_for("anthropic")
+        with anthropic.Anthropic(base_url=url, api_key=KEY, _strict_response_validation=True) as client:
+            if not stream:
+                return client.messages.create(**request)
+            with client.messages.stream(**request) as events:
+                return events.get_final_message()
+
+    first = create(QUESTION)
+    (call,) = first.content
+    assert (first.stop_reason, (call.name, call.input)) == ("tool_use", SCRIPT.tool_calls[0])
+    result = {"type": "tool_result", "tool_use_id": call.id, "content": "28"}
+    last = create(
+        [*QUESTION, {"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+    )
+    assert (last.stop_reason, last.content[0].text) == ("end_turn", SCRIPT.answer)
+    assert last.usage.input_tokens == model.calls[1].counted_input_tokens
+    assert last.usage.output_tokens == tokenizer.count(SCRIPT.answer, "claude-sonnet-4-6")
+    assert model.keys == [KEY, KEY]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_gemini_calls_the_tool_then_answers(model, stream):
+    cities = []
+
+    def weather(city: str) -> str:
+        cities.append(city)
+        return "28"
+
+    with genai.Client(
+        api_key=KEY, vertexai=False, http_options={"base_url": model.url_for("gemini")}
+    ) as client:
+        chat = client.chats.create(model="gemini-3.5-flash", config={"tools": [weather]})
+        replies = list(chat.send_message_stream("Weather?")) if stream else [chat.send_message("Weather?")]
+    assert cities == ["São Paulo"]
+    assert "".join(part.text or "" for reply in replies for part in reply.parts) == SCRIPT.answer
+    assert replies[-1].candidates[0].finish_reason == "STOP"
+    assert replies[-1].usage_metadata.prompt_token_count == model.calls[1].counted_input_tokens
+    assert model.keys == [KEY, KEY]
+
+
+def test_a_script_goes_on_when_the_framework_drops_the_ids_of_calls():
+    script = Script("Done", [("weather", {"city": "Oslo"}), ("weather", {"city": "Lima"})])
+    request = {"contents": [], "tools": [{"functionDeclarations": [function("weather", "city")]}]}
+    said = []
+    for _ in range(3):
+        said.append(next_move(script, gemini.read_prompt(request)).text)
+        request["contents"].append({"role": "model", "parts": [{"functionCall": {"name": "weather"}}]})
+    assert said == ['{"city":"Oslo"}', '{"city":"Lima"}', "Done"]
+
+
 def test_a_chat_stream_has_usage_only_when_asked(client):
     chunks = list(client.chat.completions.create(model=MODEL, messages=QUESTION, stream=True))
     assert len(chunks) > 4
@@ -80,10 +142,10 @@ def test_a_chat_stream_has_usage_only_when_asked(client):
 
 
 def test_other_requests_are_refused_with_a_reason(client):
-    with pytest.raises(openai.NotFoundError, match="only Chat Completions and Responses"):
+    with pytest.raises(openai.NotFoundError, match="only model calls"):
         client.embeddings.create(model=MODEL, input="x")
     with pytest.raises(openai.BadRequestError, match="cannot read"):
-        client.chat.completions.create(model=MODEL, messages=QUESTION, tools=[7])
+        client.chat.completions.create(model="", messages=QUESTION)
 
 
 def test_a_required_tool_takes_the_answer_whatever_it_is_called():
@@ -92,27 +154,27 @@ def test_a_required_tool_takes_the_answer_whatever_it_is_called():
         "tools": chat_tools(function("hand_in", "text")),
         "tool_choice": "required",
     }
-    move = next_move(Script("Warm"), request)
+    move = move_for(Script("Warm"), request)
     assert (move.tool, move.text) == ("hand_in", '{"text":"Warm"}')
-    assert next_move(Script("Warm"), request | {"tool_choice": "auto"}) == Move("Warm")
+    assert move_for(Script("Warm"), request | {"tool_choice": "auto"}) == Move("Warm")
 
 
 def test_a_tool_with_the_answers_fields_is_the_output_schema():
     tools = chat_tools(function("report", "sky", "wind"), function("other", "text"))
-    move = next_move(Script('{"sky": "clear", "wind": "none"}'), {"messages": QUESTION, "tools": tools})
+    move = move_for(Script('{"sky": "clear", "wind": "none"}'), {"messages": QUESTION, "tools": tools})
     assert (move.tool, json.loads(move.text)) == ("report", {"sky": "clear", "wind": "none"})
 
 
 def test_tool_choice_none_gets_text():
     request = {"messages": QUESTION, "tools": chat_tools(function("weather", "city")), "tool_choice": "none"}
-    assert next_move(SCRIPT, request) == Move(SCRIPT.answer)
+    assert move_for(SCRIPT, request) == Move(SCRIPT.answer)
 
 
 def test_a_closing_tag_as_stop_sequence_gets_code_that_follows_the_prompts_example():
     messages = [{"role": "system", "content": "End with:\ngive_answer('x')"}]
-    first = next_move(SCRIPT, {"messages": messages, "stop": ["</py>"]}).text
+    first = move_for(SCRIPT, {"messages": messages, "stop": ["</py>"]}).text
     assert first == "<py>\nresult_1 = weather(city='São Paulo')\nprint(result_1)\n"
-    last = next_move(
+    last = move_for(
         SCRIPT, {"messages": [*messages, {"role": "assistant", "content": first}], "stop": "</py>"}
     )
     assert last.text == "<py>\ngive_answer('Warm  and dry ☀')\n"

@@ -1,0 +1,53 @@
+"""This module writes a move as a reply of Anthropic's Messages API."""
+
+import json
+import uuid
+from collections.abc import Iterator
+
+from agtrace.providers.values import Json
+from agtrace.runner.scripted.moves import Move
+from agtrace.runner.scripted.wire import WireFormat, event, words
+
+
+def _reply(move: Move, model: str, input_tokens: int, output_tokens: int) -> Json:
+    block: Json = {"type": "text", "text": move.text}
+    if move.tool:
+        arguments = json.loads(move.text)
+        block = {"type": "tool_use", "id": f"toolu_{move.call_id}", "name": move.tool, "input": arguments}
+    return {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [block],
+        "stop_reason": "tool_use" if move.tool else "end_turn",
+        "stop_sequence": None,
+        "usage": {
+            "input_tokens": input_tokens,
+            "cache_creation_input_tokens": 0,
+            "cache_read_input_tokens": 0,
+            "output_tokens": output_tokens,
+        },
+    }
+
+
+def _events(move: Move, request: Json, reply: Json) -> Iterator[bytes]:
+    def step(kind: str, **fields: object) -> bytes:
+        return event({"type": kind, **fields}, named=True)
+
+    (block,), usage = reply["content"], reply["usage"]
+    unwritten: Json = {"input": {}} if move.tool else {"text": ""}
+    kind, field = ("input_json_delta", "partial_json") if move.tool else ("text_delta", "text")
+    opening: Json = reply | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    yield step("message_start", message=opening)
+    yield step("content_block_start", index=0, content_block=block | unwritten)
+    for word in words(move.text):
+        yield step("content_block_delta", index=0, delta={"type": kind, field: word})
+    yield step("content_block_stop", index=0)
+    yield step(
+        "message_delta", delta={"stop_reason": reply["stop_reason"], "stop_sequence": None}, usage=usage
+    )
+    yield step("message_stop")
+
+
+FORMAT = WireFormat(_reply, _events, key_header="x-api-key")
