@@ -33,3 +33,5 @@ class SampleRecord:
     def ran_to_its_end(self) -> bool:
         """Return whether the framework had its go, so that the sample can be compared with another run's."""
         return self.outcome in ("answered", "failed")
+    looked_up: dict[str, Any] = field(default_factory=dict)
+    """What the task noted of the data that its tools read, such as the result of each search."""

@@ -109,6 +109,8 @@ def _scores(runs: Sequence["Run"], given: dict[str, Any]) -> list["Scores"]:
     chosen, reasons = scorable(runs)
     for reason in reasons:
         say(f"Exporting without scores. {reason}")
-    if not chosen and any(value is not None for value in given.values()):
+    if all(value is None for value in given.values()):
+        return score_runs(chosen) if chosen else []
+    if not chosen:
         raise UsageError("Options of scoring need a run that can be scored, and none of these can.")
-    return score_runs(chosen, options_for(task_of(chosen[0]), given)) if chosen else []
+    return score_runs(chosen, options_for(task_of(chosen[0]), given))

@@ -64,7 +64,8 @@ def size(board: Scoreboard) -> str:
 
 def title(board: Scoreboard) -> str:
     """Return the line that heads the scores."""
-    return f"{board.baseline.task.name}: {size(board)}; 95% intervals in brackets"
+    how = board.baseline.how and f", scored{board.baseline.how}"
+    return f"{board.baseline.task.name}: {size(board)}{how}; 95% intervals in brackets"
 
 
 def overview(board: Scoreboard) -> ScoreTable:
@@ -227,7 +228,7 @@ def earlier_sentence(scores: Scores, earlier: EarlierScores) -> str:
 def comparison_sentence(found: HeadlineComparison) -> str:
     """Return A's score against B's, for `diff`."""
     figures = f"{found.a.name} {_figure(found.mean_a, True)}, {found.b.name} {_figure(found.mean_b, True)}"
-    scored = f"Score ({found.a.task.headline}) on {count(found.samples, 'sample')}: {figures}"
+    scored = f"Score ({found.a.task.headline}) on {count(found.samples, 'sample')}{found.a.how}: {figures}"
     if found.difference:
         return f"{scored}; {verdict(found.difference, True)}"
     if found.a.scripted or found.b.scripted:

@@ -93,8 +93,8 @@ def make_plan(
     ]
     if shard.number > len(planned):
         raise UsageError(f"Shard {shard.number} of {shard.count} has nothing to do: {len(planned)} planned.")
-    settings = {"options": _plain_options(task, options), "samples": _digest(samples), **task.settings()}
-    return SamplePlan(task, settings, planned, shard)
+    settings = {"options": _plain_options(task, options), "samples": _digest(samples)}
+    return SamplePlan(task, settings | task.settings(samples), planned, shard)
 
 
 def sample_key(id: str, repeat: int) -> str:
@@ -107,7 +107,11 @@ def sample_key(id: str, repeat: int) -> str:
 
 def _plain_options(task: BaseTask, options: Options) -> dict[str, Any]:
     """Return the options to store. Paths differ between machines, and the digest covers what they held."""
-    names = (option.name.replace("-", "_") for option in task.options if not option.scoring)
+    names = (
+        option.name.replace("-", "_")
+        for option in task.options
+        if not option.scoring and option.metavar != "DIR"
+    )
     return {
         name: value
         for name in names

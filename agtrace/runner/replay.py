@@ -145,7 +145,7 @@ class _ReplayJob:
         self, key: str, plan: SessionPlan, solver: Solver
     ) -> tuple[SampleRecord, SessionResult]:
         before = self.source.samples[key]
-        planned = PlannedSample(key, Sample(before.id, before.data), before.repeat)
+        planned = PlannedSample(key, Sample(before.id, before.data, before.looked_up), before.repeat)
         plan = plan.playing(self.source.cassettes.get(key, []), key)
         with (
             solver.sample_span(planned) as span,

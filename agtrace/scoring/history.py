@@ -10,8 +10,10 @@ from typing import Any
 import orjson
 
 from agtrace.cassettes.files import parse_json, write_atomically
+from agtrace.cassettes.run import Run
 from agtrace.errors import InputError, RecordingError
 from agtrace.scoring.scores import Scores
+from agtrace.tasks.stored_scores import forget_scores, store_scores
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ def keep_scores(scores: Scores) -> list[EarlierScores]:
     """Store these scores unless they are there already, and return the others, the oldest first."""
     if scores.run is None:
         return []
+    _keep_for_other_views(scores.run, scores)
     result = {
         "scorer_version": scores.task.scorer_identity(scores.options),
         "options": scoring_options(scores),
@@ -59,6 +62,16 @@ def keep_scores(scores: Scores) -> list[EarlierScores]:
             write_atomically(path, orjson.dumps(stamped, option=orjson.OPT_APPEND_NEWLINE))
     others = (_read(other) for other in path.parent.glob("v*.json") if other != path)
     return sorted(others, key=lambda earlier: earlier.scored)
+
+
+def _keep_for_other_views(run: Run, scores: Scores) -> None:
+    """Store scores that were made with options, so that `diff`, `report` and `export` show the same."""
+    if not (options := [option for option in scores.task.options if option.scoring]):
+        return
+    if all(scores.options.get(option.name.replace("-", "_")) == option.default for option in options):
+        forget_scores(run)
+    else:
+        store_scores(run, scores.task, scores.options, [(s.record, s.score) for s in scores.samples])
 
 
 def _read(path: Path) -> EarlierScores:

@@ -14,7 +14,7 @@ from agtrace.errors import AgtraceError, InputError, UsageError
 from agtrace.scoring import statistics
 from agtrace.scoring.statistics import Estimate, Limits, Observation
 from agtrace.tasks.protocol import BaseTask, Options, Sample, Score
-from agtrace.tasks.registry import scoring_task
+from agtrace.tasks.registry import as_last_scored, scoring_task
 
 Scorer = Callable[[Sample, Any], Score]
 
@@ -63,6 +63,11 @@ class Scores:
     def scripted(self) -> bool:
         """Return whether the scripted model gave the answers."""
         return self.run is not None and self.run.replies == "scripted"
+
+    @property
+    def how(self) -> str:
+        """Return a space and a phrase such as `against the database`, or "" if the task scores in one way."""
+        return f" {how}" if (how := self.task.scored_how(self.options)) else ""
 
     @property
     def planned(self) -> int:
@@ -166,8 +171,13 @@ def scorable(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
 
 
 def score_runs(runs: Sequence[Run], options: Options | None = None) -> list[Scores]:
-    """Score runs of one task afresh, with one scorer. Options that are not given take the task's defaults."""
+    """Score runs of one task with one scorer. Options that are left out take the task's defaults.
+
+    With None for the options, the scores are those that `agtrace score` last gave, so that views agree.
+    """
     tasks = list(map(task_of, runs))
+    if options is None:
+        tasks = as_last_scored(runs, tasks[0].scorer_version) or tasks
     task = tasks[0]
     if any(other.name != task.name for other in tasks):
         raise UnscorableError("Runs of different tasks cannot be scored together.")
@@ -210,7 +220,8 @@ def _with_defaults(task: BaseTask, options: Options | None) -> Options:
 def _scored(scorer: Scorer, record: SampleRecord, name: str) -> ScoredSample:
     try:
         answer = record.answer if record.outcome == "answered" else None
-        sample = ScoredSample(record, scorer(Sample(record.id, dict(record.data.items())), answer))
+        asked = Sample(record.id, dict(record.data.items()), record.looked_up)
+        sample = ScoredSample(record, scorer(asked, answer))
         unfit = [m for m in sample.score.values if not all(map(math.isfinite, sample.tally(m)))]
     except AgtraceError:
         raise

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from agtrace.adapters.protocol import Job
 from agtrace.cassettes.run import Run
@@ -39,6 +39,23 @@ class Sample:
     id: str
     data: dict[str, Any]
     """JSON data, stored with the run: all that `solve`, `script` and `score` need."""
+    looked_up: dict[str, Any] = field(default_factory=dict)
+    """JSON data that `solve` adds, about what its tools read. It is stored, for replay and scoring."""
+    source: Any = None
+    """What the tools read while the sample is recorded, such as a database. It is pickled, never stored."""
+
+
+CheckOutcome = Literal["passed", "failed", "not_checked", "not_applicable"]
+"""`not_checked`: the check applies, but the answer was missing or too broken for it. That is no pass."""
+
+
+@dataclass(frozen=True)
+class NamedCheck:
+    """A NamedCheck is how an answer did in one of a scorer's checks. Views tally them by group and name."""
+
+    name: str
+    outcome: CheckOutcome
+    group: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,6 +68,16 @@ class Score:
     """Why it failed."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Further keys for the sample's JSON."""
+    checks: Sequence[NamedCheck] = ()
+    """A task whose scores have these gets a table of them."""
+    failures: Sequence[str] = ()
+    """Each way in which it failed, without the sample's particulars, so that equal ones can be counted."""
+
+    @property
+    def failure_kinds(self) -> Sequence[str]:
+        """Return what to count for this score: its `failures`, else its failed checks, else its reason."""
+        failed = [f"failed {check.name}" for check in self.checks if check.outcome == "failed"]
+        return self.failures or failed or ([self.reason] if self.reason else [])
 
 
 @dataclass(frozen=True)
@@ -85,9 +112,12 @@ class BaseTask(ABC):
         """Return what `get_task` takes to find this task in another process."""
         return self.file.resolve() if self.file else self.name
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
         """Return what decides the requests, besides samples and options. A paid run is never mixed on it."""
         return {}
+
+    def check_resume(self, run: Run) -> None:  # noqa: B027
+        """Raise a `UsageError` if the samples that a paid run holds would not go the same way today."""
 
     def code_digest(self) -> str | None:
         """Return a hash of the user's code that the task runs, or None for a built-in task."""
@@ -115,6 +145,13 @@ class BaseTask(ABC):
 
     def scoring_note(self, options: Options) -> str:
         """Return what a reader of the scores should know of how they were made."""
+        return ""
+
+    def scored_how(self, options: Options) -> str:
+        """Return a phrase such as `against the database`, if the task can score one answer in several ways.
+
+        Every view puts it in the line that gives or heads a score.
+        """
         return ""
 
     def scorer_identity(self, options: Options) -> str:

@@ -3,22 +3,24 @@
 import contextlib
 import importlib
 import pkgutil
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 
 import agtrace.tasks
 from agtrace.cassettes.run import Run
-from agtrace.errors import unknown_name
+from agtrace.errors import UsageError, unknown_name
 from agtrace.tasks.protocol import BaseTask
 
+_NOT_TASKS = ("answers", "own", "protocol", "registry", "stored_scores")
 _named_file: ContextVar[Path | None] = ContextVar("agtrace_task_file", default=None)
 
 
 def task_names() -> list[str]:
     """Return the name of every built-in task, without importing any of them."""
     names = (module.name for module in pkgutil.iter_modules(agtrace.tasks.__path__))
-    return [name for name in names if name not in ("own", "protocol", "registry")]
+    return [name.replace("_", "-") for name in names if name not in _NOT_TASKS]
 
 
 def get_task(name: str | Path) -> BaseTask:
@@ -29,7 +31,7 @@ def get_task(name: str | Path) -> BaseTask:
         return FileTask(name_of_file(name), name)
     if name not in task_names():
         raise unknown_name("task", name, task_names())
-    task: BaseTask = importlib.import_module(f"agtrace.tasks.{name}").TASK
+    task: BaseTask = importlib.import_module(f"agtrace.tasks.{name.replace('-', '_')}").TASK
     return task
 
 
@@ -63,6 +65,30 @@ def scoring_task(run: Run) -> BaseTask:
     """Return the task that scores a run. Where its file is not named, the stored scores stand in for it."""
     if not is_from_file(run):
         return get_task(str(run.task))
-    from agtrace.tasks.own.stored_scores import StoredScoresTask
+    if file := trusted_file(run):
+        return get_task(file)
+    from agtrace.tasks.stored_scores import stored_scores_task
 
-    return get_task(file) if (file := trusted_file(run)) else StoredScoresTask(run)
+    if task := stored_scores_task(run, "`--task FILE.py` scores afresh"):
+        return task
+    named = shlex.quote(str(run.manifest.about.get("task_file", "FILE.py")))
+    raise UsageError(
+        "Its task file has not scored every answer, and is run only if you name it. If you trust "
+        f"that file, add `--task {named}` to this command."
+    )
+
+
+def as_last_scored(runs: Sequence[Run], scorer_version: str) -> list[BaseTask]:
+    """Return for each run a task that repeats what `agtrace score` last gave it under options of scoring.
+
+    The list is empty unless that covers every answer of every run, and one scorer of this version made it.
+    """
+    if any(is_from_file(run) or not (run.path / "scores").is_dir() for run in runs):
+        return []
+    from agtrace.tasks.stored_scores import stored_scores_task
+
+    found = [stored_scores_task(run, "they are what `agtrace score` last gave") for run in runs]
+    tasks: list[BaseTask] = [task for task in found if task]
+    scorers = {task.scorer_identity({}) for task in tasks}
+    is_alike = len(tasks) == len(runs) and len(scorers) == 1
+    return tasks if is_alike and scorers.pop().partition("-")[0] == scorer_version else []

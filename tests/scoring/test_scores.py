@@ -129,7 +129,8 @@ def test_earlier_scores_stay_and_new_ones_are_computed_afresh(tmp_path, quiz):
 def test_stored_scores_hold_no_path(tmp_path, path):
     run = stored_run(tmp_path, "a", ["yes"])
     keep_scores(score_run(run, {"lenient": path}))
-    (stored,) = (run.path / "scores").iterdir()
+    assert "someone" not in (run.path / "scores" / "latest.json").read_text()
+    (stored,) = (run.path / "scores").glob("v*.json")
     assert '"options":{"lenient":"database"}' in stored.read_text()
 
 

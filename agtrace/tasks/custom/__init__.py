@@ -10,7 +10,7 @@ from agtrace.errors import UsageError
 from agtrace.task_files.conversations import read_history
 from agtrace.task_files.tables import TableRow, as_text, read_table, unique
 from agtrace.task_files.templates import fill, places_in, read_template
-from agtrace.tasks.custom.scorers import HEADLINE, SCORERS, load_scorer
+from agtrace.tasks.custom.scorers import HEADLINE, SCORERS, load_scorer, without_folders
 from agtrace.tasks.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
 
 _SYSTEM_COLUMN = re.compile(r"system|instructions|(?:system|developer)_?(?:prompt|message|instructions?)")
@@ -79,9 +79,12 @@ class CustomTask(BaseTask):
     def scorer_identity(self, options: Options) -> str:
         return f"{self.scorer_version}-{load_scorer(options['scorer']).identity}"
 
+    def scored_how(self, options: Options) -> str:
+        return f"by the scorer {without_folders(options['scorer'])}"
+
     def scoring_note(self, options: Options) -> str:
         if options["scorer"] not in SCORERS:
-            return f"Answers were judged by {options['scorer']}."
+            return f"Answers were judged by {without_folders(options['scorer'])}."
         return (
             f"Answers were judged by the scorer `{options['scorer']}`, which leaves out those with no target."
         )

@@ -88,9 +88,8 @@ def _match(matches: Callable[[str, str], bool], answer: Any, target: Any, row: d
     text, targets = as_text(answer), [as_text(t) for t in (target if isinstance(target, list) else [target])]
     if any(matches(text, target) for target in targets):
         return Score({HEADLINE: 1.0})
-    return Score(
-        {HEADLINE: 0.0}, f"Expected {' or '.join(targets)[:100]!r}; the answer ends {text[-100:]!r}."
-    )
+    reason = f"Expected {' or '.join(targets)[:100]!r}; the answer ends {text[-100:]!r}."
+    return Score({HEADLINE: 0.0}, reason, failures=["the answer does not match the target"])
 
 
 def _import(name: str) -> tuple[Callable[..., Any], list[Path]]:
@@ -127,7 +126,12 @@ def _call(
 ) -> Score:
     with redirect_stdout(sys.stderr):  # a `print` in it must not end up in the JSON
         result = function(as_text(answer), target, **({"row": row} if wants_row else {}))
-    return score_from(result, f"--scorer {name}", name)
+    return score_from(result, f"--scorer {name}", without_folders(name))
+
+
+def without_folders(name: str) -> str:
+    """Return a scorer's name as a run may store it: `judge.py:judge` for `checks/judge.py:judge`."""
+    return re.split(r"[/\\]", name)[-1]
 
 
 def score_from(result: Any, place: str, name: str) -> Score:

@@ -19,15 +19,16 @@ from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import AgtraceError
 from agtrace.task_files.conversations import read_history
+from agtrace.task_files.hashes import short_hash
 from agtrace.task_files.tables import as_text, decode_json
 from agtrace.tasks.custom.scorers import HEADLINE, load_scorer, score_from
 from agtrace.tasks.own.definition import McpServer, Task
 from agtrace.tasks.own.mcp_tools import command_of, connected
 from agtrace.tasks.own.schemas import example, model_of
-from agtrace.tasks.own.source import TaskSource, short_hash
-from agtrace.tasks.own.stored_scores import store_scores
+from agtrace.tasks.own.source import TaskSource
 from agtrace.tasks.own.tools import Tool, function_tool, wait_for
 from agtrace.tasks.protocol import Ask, BaseTask, Options, Sample, Score, Script
+from agtrace.tasks.stored_scores import store_scores
 from agtrace.user_files import UserFileError, explain, load, shown
 
 MAX_SCRIPTED_STEPS = 9
@@ -96,7 +97,7 @@ class FileTask(BaseTask):
             self._score(sample, self._scripted_answer(sample))
         return list(samples.values())
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
         with self._open_tools() as tools:
             schemas = list(map(tool_schema, tools))
         parts = {
@@ -198,7 +199,7 @@ class FileTask(BaseTask):
         return score_from(result, f"{self._source.place('score')}: `score`", "The scorer")
 
     def remember_scores(self, run: Run, scores: Sequence[tuple[SampleRecord, Score]]) -> None:
-        store_scores(run, self, scores)
+        store_scores(run, self, {}, scores)
 
     def scorer_identity(self, options: Options) -> str:
         return f"{self.scorer_version}-{self._source.scorer_digest[:8]}"

@@ -1,7 +1,6 @@
 """This module reads a task file's source: where each argument of `Task` is, and what decides a request."""
 
 import ast
-import hashlib
 from pathlib import Path
 
 from agtrace.user_files import code_digest, definitions_used, parse, shown
@@ -45,8 +44,3 @@ class TaskSource:
         if index is not None and isinstance(node, ast.List | ast.Tuple) and index < len(node.elts):
             node = node.elts[index]
         return f"{shown(self._path)}:{node.lineno}"
-
-
-def short_hash(data: bytes) -> str:
-    """Return a hash that is short enough to show in a message."""
-    return hashlib.sha256(data).hexdigest()[:16]

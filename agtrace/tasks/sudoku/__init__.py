@@ -111,6 +111,7 @@ def _score(sample: Sample, answer: Any) -> Score:
         },
         "" if game.solved else game.reason or "The game was not played to its end.",
         {"final_board": game.board},
+        failures=[] if game.solved else [FAULTS.get(game.fault or "", "the game was not played to its end")],
     )
 
 

@@ -5,7 +5,12 @@ import re
 from dataclasses import dataclass
 
 EMPTY = "."
-FAULTS = ("format_violation", "illegal_move", "wrong_digit")
+FAULTS = {
+    "format_violation": "a reply has no well-formed answer",
+    "illegal_move": "a move is to a cell that is filled or off the grid",
+    "wrong_digit": "a digit is wrong",
+}
+"""By the name of its metric, each way to lose the game."""
 
 # As strict as the official harness, so that format violations compare. Nine digits keep `int` cheap.
 _PLACEMENT = re.compile(r"<ANSWER>\s*+r(\d{1,9})c(\d{1,9}):\s*+(\d{1,9})\s*+</ANSWER>")

@@ -115,6 +115,9 @@ class TravelPlannerTask(BaseTask):
     def scorer_identity(self, options: Options) -> str:
         return f"{self.scorer_version}-{'database' if options['database'] else 'reference'}"
 
+    def scored_how(self, options: Options) -> str:
+        return "against the database" if options["database"] else "against the reference information"
+
     def scoring_note(self, options: Options) -> str:
         note = (
             "Plans were checked against the database, by the official rules."

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agtrace.errors import UsageError
-from agtrace.tasks.protocol import Sample, Score
+from agtrace.tasks.protocol import CheckOutcome, NamedCheck, Sample, Score
 from agtrace.tasks.travelplanner.constraints import COMMONSENSE_CHECKS, Check, hard_checks, total_cost
 from agtrace.tasks.travelplanner.entries import CheckFailedError, Day, quoted
 from agtrace.tasks.travelplanner.parser import parse_plan
@@ -13,6 +13,23 @@ from agtrace.tasks.travelplanner.reference import to_sandbox
 from agtrace.tasks.travelplanner.sandbox import Sandbox
 
 Verdicts = dict[str, bool | None]
+
+# By the official key: the constraint's name in the paper, and what it means to fail it.
+_WORDS = {
+    "is_reasonable_visiting_city": ("reasonable city route", "the route is not a sound round trip"),
+    "is_valid_restaurants": ("diverse restaurants", "a restaurant is visited twice"),
+    "is_valid_attractions": ("diverse attractions", "an attraction is visited twice"),
+    "is_valid_accommodation": ("minimum nights stay", "a stay is shorter than its minimum nights"),
+    "is_valid_transportation": ("non-conflicting transportation", "the transportation is missing or mixed"),
+    "is_valid_information_in_current_city": ("within current city", "an entry is not in the day's city"),
+    "is_valid_information_in_sandbox": ("within sandbox", "a place, flight or road is not in the data"),
+    "is_not_absent": ("complete information", "the plan is incomplete"),
+    "valid_cuisine": ("cuisine", "a wanted cuisine is missing"),
+    "valid_room_rule": ("room rule", "a house rule forbids what is needed"),
+    "valid_transportation": ("transportation", "a banned kind of transportation is used"),
+    "valid_room_type": ("room type", "a room is of the wrong type"),
+    "valid_cost": ("budget", "the trip is over its budget"),
+}
 
 
 def score(sample: Sample, answer: Any, database: Sandbox | None) -> Score:
@@ -65,6 +82,17 @@ def _score(
 
     hard_count = sum(check is not None for check in hard_checks(query).values())
     all_commonsense, all_hard = passed(commonsense) == len(COMMONSENSE_CHECKS), passed(hard) == hard_count
+    checks = [
+        NamedCheck(_WORDS[key][0], _outcome(check, (verdicts or {}).get(key)), group)
+        for group, by_key, verdicts in (
+            ("commonsense", COMMONSENSE_CHECKS, commonsense),
+            ("hard", hard_checks(query), hard),
+        )
+        for key, check in by_key.items()
+    ]
+    failures = [_WORDS[key][1] for key, ok in ((commonsense or {}) | (hard or {})).items() if ok is False]
+    if commonsense is None:
+        failures = ["no plan could be parsed" if unparsed else "no plan was delivered"]
     return Score(
         {
             "delivery_rate": float(commonsense is not None),
@@ -77,4 +105,12 @@ def _score(
         },
         reason,
         {"idx": query.idx, "commonsense": commonsense, "hard": hard, "trip_cost": cost},
+        checks,
+        failures,
     )
+
+
+def _outcome(check: Check | None, verdict: bool | None) -> CheckOutcome:
+    if check is None:
+        return "not_applicable"
+    return "not_checked" if verdict is None else "passed" if verdict else "failed"

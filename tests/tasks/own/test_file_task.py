@@ -24,7 +24,7 @@ def load(tmp_path, monkeypatch):
         for name, text in {"job": f"import agtrace\n{code}", **others}.items():
             (folder / f"{name}.py").write_text(text)
         task = get_task(folder / "job.py")
-        return task, task.samples({}, scripted=True), (task.settings(), task.code_digest())
+        return task, task.samples({}, scripted=True), (task.settings([]), task.code_digest())
 
     return loaded
 
