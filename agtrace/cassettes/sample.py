@@ -28,10 +28,10 @@ class SampleRecord:
     """How many exchanges each of the sample's cassettes held when it ended."""
     gaps: list[dict[str, str]] = field(default_factory=list)
     """The fields of each `Gap` that the recorder noticed during the sample."""
+    looked_up: dict[str, Any] = field(default_factory=dict)
+    """What the task noted of the data that its tools read, such as the result of each search."""
 
     @property
     def ran_to_its_end(self) -> bool:
         """Return whether the framework had its go, so that the sample can be compared with another run's."""
         return self.outcome in ("answered", "failed")
-    looked_up: dict[str, Any] = field(default_factory=dict)
-    """What the task noted of the data that its tools read, such as the result of each search."""

@@ -143,6 +143,8 @@ def _pending_samples(draft: Draft, plan: SamplePlan) -> list[PlannedSample]:
     """Return the samples still to record: those that have not ended, and those that ended in an outage."""
     if plan.shard.count > 1 and draft.replacing and draft.manifest.replies == "scripted":
         _keep_other_shards(draft)
+    if draft.resumed:
+        plan.task.check_resume(draft.run)
     ended = draft.run.samples
     draft.manifest.planned_samples = len({planned.key for planned in plan.all_shards} | ended.keys())
     draft.manifest.write(draft.run.path)

@@ -71,11 +71,13 @@ class Solver:
 
     def solve(self, planned: PlannedSample, span: Any) -> SampleRecord:
         """Have the framework do a sample. If the framework raises, that is the sample's outcome."""
-        attempt = _Attempt(self, planned.sample)
+        # Repeats share a sample, and each notes its own look-ups.
+        sample = dataclasses.replace(planned.sample, looked_up=dict(planned.sample.looked_up))
+        attempt = _Attempt(self, sample)
         outcome: Literal["answered", "failed", "unsupported"] = "answered"
         answer, error = None, ""
         try:
-            answer = as_json(self.task.solve(planned.sample, attempt.ask))
+            answer = as_json(self.task.solve(sample, attempt.ask))
         except UnsupportedError as unsupported:
             outcome, error = "unsupported", str(unsupported)
         except UserFileError as mistake:
@@ -99,6 +101,7 @@ class Solver:
             self._redacted(as_json({kind: list(texts) for kind, texts in attempt.given.items()})),
             len(attempt.tools_run),
             f"{span.get_span_context().span_id:016x}" if span else "",
+            looked_up=self._redacted(sample.looked_up),
         )
 
     def notes(self) -> list[str]:
