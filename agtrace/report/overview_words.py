@@ -34,6 +34,7 @@ _BASES = {
 _AUTHORS = {"app": "by your code", "framework": "by the framework", "provider": "by the provider"}
 _SIZES_SHOWN = 6
 _NAME_WIDTH = 28
+_NOTABLE_REMAINDER = 0.1
 
 
 class SpendRow(NamedTuple):
@@ -101,7 +102,26 @@ def notes(overview: Overview, name: str) -> list[str]:
     if overview.by_cost and overview.unpriced_tokens:
         tokens = count(overview.unpriced_tokens, "unpriced token")
         found.insert(0, f"The dollars of tools and authors leave out {tokens}.")
-    return found
+    return [*_unexplained(overview), *found]
+
+
+def _unexplained(overview: Overview) -> list[str]:
+    """Return what a large remainder of the bill may mean, or nothing if there is none."""
+    tokens = sum(share.tokens for share in overview.authors if share.part.kind == "unexplained")
+    totals = overview.totals
+    if (
+        abs(tokens) <= _NOTABLE_REMAINDER * totals.input_tokens or totals.span_calls
+    ):  # traces have their own note
+        return []
+    if tokens > 0:
+        return [
+            f"The bill has {count(tokens, 'token')} more than the requests hold: the server may add a "
+            "prompt, or run another model than the one named."
+        ]
+    return [
+        f"The bill has {count(-tokens, 'token')} fewer than the requests hold, so the parts are too large: "
+        "the server may cut the prompt, or run another model than the one named."
+    ]
 
 
 def bill(overview: Overview) -> SpendTable:

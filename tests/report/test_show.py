@@ -175,3 +175,17 @@ def test_each_whatif_on_the_screen_reproduces_its_saving(tmp_path):
     assert expected and [found["b"]["cost"] - found["a"]["cost"] for found in saved] == pytest.approx(
         expected
     )
+
+
+@pytest.mark.parametrize(
+    ("extra", "said"),
+    [
+        (300, "300 tokens more than the requests hold"),
+        (-300, "tokens fewer than the requests hold"),
+        (5, None),
+    ],
+)
+def test_a_bill_far_from_the_count_is_explained(tmp_path, extra, said):
+    run = program_run(tmp_path, "gateway", [chat(user("word " * 1000), extra=extra)])
+    text = " ".join(screen(overview(run)))
+    assert said in text if said else "than the requests hold" not in text
