@@ -22,9 +22,13 @@ _ROUNDING = 1e-12
 _STEPS = 120
 _MAX_EXACT_SAMPLES = 1000
 """The exact test counts up to 2**n cases, and a float ends at 2**1024."""
+_MAX_EXACT_SIZES = 100
+"""Past this many different values, approximations are as good, and the exact methods would take seconds."""
 
 Limits = tuple[float, float]
 FRACTION: Limits = (0.0, 1.0)
+_Weighted = tuple[float, float, int]
+"""A value, its weight, and how often the two occur."""
 
 
 class Observation(NamedTuple):
@@ -33,6 +37,13 @@ class Observation(NamedTuple):
     value: float
     weight: float = 1.0
     """The sample's share of the denominator: the number of its repeats, or of its checks."""
+
+
+class Tally(NamedTuple):
+    """A Tally is what one sample adds above and below the line of a ratio, such as tokens and calls."""
+
+    amount: float
+    out_of: float
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,44 @@ def estimate(
     return Estimate(mean(observations), low, high)
 
 
+def ratio(ours: Sequence[Tally], theirs: Sequence[Tally], alpha: float = ALPHA) -> Estimate:
+    """Return one ratio of sums divided by another, with an interval. No sum may be 0.
+
+    The two sequences are paired by sample. The logarithm of the result is close to a mean of each sample's
+    influence on it (the delta method), and that mean gets the same interval as any other.
+    """
+    (a, per_a), (b, per_b) = _sums(ours), _sums(theirs)
+    n, value = len(ours), (a / per_a) / (b / per_b)
+    influences = [
+        round(n * (x / a - per_x / per_a - y / b + per_y / per_b), 12)
+        for (x, per_x), (y, per_y) in zip(ours, theirs, strict=True)
+    ]
+    # The fewer the samples, the less their extremes show. The 6 is what gave 95% coverage in simulations.
+    furthest = (1 + 6 / n) * max(map(abs, influences))
+    found = estimate(list(map(Observation, influences)), (-furthest, furthest), alpha)
+    return Estimate(value, value * math.exp(min(found.low, 0)), value * math.exp(max(found.high, 0)))
+
+
+def ratio_p_value(ours: Sequence[Tally], theirs: Sequence[Tally]) -> float:
+    """Return the p-value for two ratios of sums being equal. The two sequences are paired by sample.
+
+    Each sample's share of the difference between the ratios goes into the sign-flip test. Where both sides
+    have the same denominators, that is the plain test of the paired differences.
+    """
+    (a, per_a), (b, per_b) = _sums(ours), _sums(theirs)
+    if not (pooled := (a + b) / (per_a + per_b)):
+        return 1.0
+    shares = (
+        (x / pooled - per_x) / per_a - (y / pooled - per_y) / per_b
+        for (x, per_x), (y, per_y) in zip(ours, theirs, strict=True)
+    )
+    return p_value([Observation(round(share * len(ours), 10)) for share in shares])
+
+
+def _sums(tallies: Sequence[Tally]) -> Tally:
+    return Tally(math.fsum(amount for amount, _ in tallies), math.fsum(out_of for _, out_of in tallies))
+
+
 def p_value(differences: Sequence[Observation]) -> float:
     """Return the p-value of the two-sided sign-flip test.
 
@@ -83,15 +132,17 @@ def p_value(differences: Sequence[Observation]) -> float:
     terms = [v * w for v, w in differences if v]
     if not terms:
         return 1.0
+    magnitudes = set(map(abs, terms))
+    if len(terms) > _MAX_EXACT_SAMPLES or len(magnitudes) > _MAX_EXACT_SIZES:
+        distance = abs(math.fsum(terms)) - min(magnitudes)  # less one step, since sums are not continuous
+        return min(1.0, 2 * _normal_cdf(-distance / math.hypot(*terms)))
     # Sizes become whole steps, so that all 2**n sums can be counted rather than sampled.
-    largest = max(map(abs, terms))
+    largest = max(magnitudes)
     steps = [max(round(abs(term) / largest * _STEPS), 1) for term in terms]
     unit = math.gcd(*steps)
     sizes = [step // unit for step in steps]
     negative = sum(size for size, term in zip(sizes, terms, strict=True) if term < 0)
     smaller_side = min(negative, sum(sizes) - negative)
-    if len(sizes) > _MAX_EXACT_SAMPLES:
-        return min(1.0, 2 * _normal_cdf((2 * smaller_side + 1 - sum(sizes)) / math.hypot(*sizes)))
     ways = [1.0]  # how many subsets of the sizes add up to 0, to 1, and so on
     for size in sorted(sizes):
         ways += [0.0] * min(size, smaller_side + 1 - len(ways))
@@ -143,11 +194,29 @@ def _lower_bound(observations: Sequence[Observation], worst: float, alpha: float
         return worst
     tally = Counter([*observations, Observation(worst, max(w for _, w in observations))])
     scaled = [(max(value - worst, 0) / span, weight, count) for (value, weight), count in tally.items()]
+    if len(scaled) > _MAX_EXACT_SIZES:
+        scaled = _merged(scaled)
 
     def excess_chance(share: float) -> float:
         return _chance_of_no_gain([((value - share) * weight, n) for value, weight, n in scaled]) - alpha
 
     return worst + span * _root(excess_chance, 0, 1)
+
+
+def _merged(scaled: Sequence[_Weighted]) -> list[_Weighted]:
+    """Merge the values that lie about equally far from their mean of 1, and weigh about the same.
+
+    The mean stays exact, and the spread shrinks by about 1%.
+    """
+    close = math.fsum(abs(value - 1) for value, _, _ in scaled) / len(scaled) / 2 or 1.0
+    groups: dict[tuple[int, int], list[float]] = {}
+    for value, weight, count in scaled:
+        key = round(4 * math.asinh((value - 1) / close)), round(2.5 * math.log(weight))
+        sums = groups.setdefault(key, [0.0, 0.0, 0.0])
+        sums[0] += value * weight * count
+        sums[1] += weight * count
+        sums[2] += count
+    return [(total / weight, weight / count, int(count)) for total, weight, count in groups.values()]
 
 
 def _chance_of_no_gain(terms: Sequence[tuple[float, int]]) -> float:
