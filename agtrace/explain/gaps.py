@@ -41,6 +41,7 @@ class GapFinder:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._counts: Counter[str] = Counter()
+        self._kinds_in_sample: set[str] = set()
         self._first_places: dict[str, str] = {}
         self._token_gaps: dict[Gap, None] = {}
         self._cost_gaps: dict[Gap, None] = {}
@@ -68,8 +69,8 @@ class GapFinder:
             for what in _doubts_about_usage(attempt, self._is_prompt_visible(call)):
                 self._note(what, attempt.place)
 
-    def end_sample(self) -> None:
-        """Note the failures of this sample that no retry made good."""
+    def end_sample(self) -> set[str]:
+        """Note the sample's failures that no retry made good, and return the kinds of gap in its calls."""
         for call in self._retries.unanswered():
             if call.outcome != "unanswered":  # that is a gap with or without a retry
                 status = f", HTTP {call.exchange.status}" if call.exchange.status >= 400 else ""
@@ -77,6 +78,8 @@ class GapFinder:
         self._retries = Retries()
         self._failed_at.clear()
         self._visible_replies.clear()
+        kinds, self._kinds_in_sample = self._kinds_in_sample, set()
+        return kinds
 
     def token_gaps(self, samples: Collection[str]) -> tuple[Gap, ...]:
         """Return the gaps that put every figure in doubt, with those stored for these samples."""
@@ -104,6 +107,7 @@ class GapFinder:
 
     def _note(self, what: str, place: str) -> None:
         self._counts[what] += 1
+        self._kinds_in_sample.add(what)
         self._first_places.setdefault(what, place)
 
     def _counted(self, kinds: dict[str, str]) -> Iterator[Gap]:

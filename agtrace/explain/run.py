@@ -1,6 +1,6 @@
 """This module reads a run: its explained calls, its totals and its gaps."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,6 +37,10 @@ class RunReader:
         """The totals of each sample that has been read, by its key. Only `totals` has the gaps."""
         self.times: dict[str, CallTimes | None] = {}
         """How long each of those samples' calls took, if that was recorded."""
+        self.gap_kinds: dict[str, set[str]] = {}
+        """The kinds of gap in the calls of each of those samples that has any."""
+        self.listeners: list[Callable[[ExplainedCall | FailedAttempt], None]] = []
+        """Functions that are shown each attempt, whoever does the reading."""
         self.prices = prices or Prices.load()
         self._pricer = RunPricer(run, self.prices)
         self._sources = read_sources(run)
@@ -104,9 +108,12 @@ class RunReader:
                 self._dropped.add(call, record)
             timer.add(call)
             whole.add(attempt)
+            for listener in self.listeners:
+                listener(attempt)
             yield attempt
         self.times[sample] = timer.times()
-        self._gaps.end_sample()
+        if kinds := self._gaps.end_sample():
+            self.gap_kinds[sample] = kinds
         self._dropped.end_sample()
         self._numbers.note(sample, total.calls)
         self.by_sample[sample] = whole.completed(total)
