@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from agtrace.adapters.protocol import Job
@@ -32,11 +32,15 @@ def tool_schema(tool: Callable[..., str]) -> dict[str, Any]:
     return {"name": tool.__name__, "description": description, "parameters": schema}
 
 
-def tool_message(job: Job, call_id: str, name: str, arguments: str) -> dict[str, str]:
-    """Run a tool and return its result as a message. An error goes to the model too, so that it can retry."""
+def tool_result(job: Job, name: str, arguments: str | Mapping[str, Any]) -> str:
+    """Run a tool and return its result. An error is returned too, so that the model can try again."""
     registry = {tool.__name__: tool for tool in job.tools}
     try:
-        result = registry[name](**json.loads(arguments))
+        return registry[name](**(json.loads(arguments) if isinstance(arguments, str) else arguments))
     except Exception as error:
-        result = repr(error)
-    return {"role": "tool", "tool_call_id": call_id, "content": result}
+        return repr(error)
+
+
+def tool_message(job: Job, call_id: str, name: str, arguments: str) -> dict[str, str]:
+    """Run a tool and return its result as a message."""
+    return {"role": "tool", "tool_call_id": call_id, "content": tool_result(job, name, arguments)}

@@ -1,9 +1,9 @@
-"""This adapter is a minimal agent over plain HTTP: messages, tools and a step limit."""
+"""This adapter is a minimal agent on Chat Completions, over plain HTTP: messages, tools and a step limit."""
 
 from typing import Any
 
 from agtrace.adapters._chat import first_request, tool_message
-from agtrace.adapters.protocol import MAX_STEPS, Adapter, Endpoint, Job
+from agtrace.adapters.protocol import Adapter, Endpoint, Job, StepLimitError
 
 
 def run(job: Job, endpoint: Endpoint) -> Any:
@@ -16,7 +16,7 @@ def run(job: Job, endpoint: Endpoint) -> Any:
         request["response_format"] = {"type": "json_schema", "json_schema": described}
     headers = {"Authorization": f"Bearer {endpoint.api_key}"}
     with httpx2.Client(base_url=endpoint.base_url, headers=headers, timeout=600) as client:
-        for _ in range(job.max_steps or MAX_STEPS):
+        for _ in range(job.step_limit):
             reply = client.post("chat/completions", json=request).raise_for_status().json()
             message = reply["choices"][0]["message"]
             if not (calls := message.get("tool_calls")):
@@ -25,11 +25,12 @@ def run(job: Job, endpoint: Endpoint) -> Any:
             for call in calls:
                 name, arguments = call["function"]["name"], call["function"]["arguments"]
                 request["messages"].append(tool_message(job, call["id"], name, arguments))
-    raise RuntimeError("no answer within the step limit")
+    raise StepLimitError
 
 
 ADAPTER = Adapter(
     run,
     advice="It adds no text. Each tool's schema goes with every call, so pass only the tools needed.",
     modules=("httpx2",),
+    limitations=(),
 )

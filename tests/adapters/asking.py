@@ -16,7 +16,7 @@ def ask(framework, model, job, name=None, api=None):
     adapter = get_adapter(framework)
     api = api or adapter.apis[0]
     endpoint = Endpoint(name or provider_of(api).scripted_name, model.url_for(api), KEY, api)
-    return as_json(adapter.run(job, endpoint))
+    return as_json(adapter.answer(job, endpoint))
 
 
 def solve(framework, task_name, api=None, **changes):

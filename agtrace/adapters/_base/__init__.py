@@ -1,0 +1,1 @@
+"""This package is the agent of `base`, with one module for each API."""
