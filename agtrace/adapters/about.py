@@ -10,7 +10,11 @@ from agtrace.adapters.protocol import Adapter, ApiName
 
 def about_adapter(adapter: Adapter, api: ApiName) -> dict[str, Any]:
     """Return the adapter's entries in the `about` of a run on this API."""
-    about = {"adapter_lines": lines_of_code(adapter), "advice": adapter.advice, "baseline": adapter.baseline}
+    about = {
+        "adapter_lines": lines_of_code(adapter, api),
+        "advice": adapter.advice,
+        "baseline": adapter.baseline,
+    }
     if isinstance(adapter.advice, str):
         return about
     pieces = [
@@ -25,17 +29,24 @@ def about_adapter(adapter: Adapter, api: ApiName) -> dict[str, Any]:
     return about | {"advice": " ".join(piece["text"] for piece in pieces), "advice_pieces": pieces}
 
 
-def lines_of_code(adapter: Adapter) -> int | None:
+def lines_of_code(adapter: Adapter, api: ApiName = "chat") -> int | None:
     """Return the lines of code in the functions of the adapter's module and the private modules it uses."""
     home = inspect.getmodule(adapter.run)
     if home is None:
         return None
-    used = filter(None, map(inspect.getmodule, filter(inspect.isfunction, vars(home).values())))
-    helpers = {module for module in used if module.__name__.startswith(f"{home.__package__}._")}
+    homes = {home}
+    if inspect.ismodule(for_api := vars(home).get(api)) and _is_private(for_api, home):
+        homes.add(for_api)  # `base` has a module for each API
+    functions = (value for each in homes for value in vars(each).values() if inspect.isfunction(value))
+    helpers = {module for module in map(inspect.getmodule, functions) if module and _is_private(module, home)}
     try:
-        return sum(map(_function_lines, {home, *helpers}))
+        return sum(map(_function_lines, homes | helpers))
     except (OSError, TypeError):  # shipped without its source
         return None
+
+
+def _is_private(module: ModuleType, home: ModuleType) -> bool:
+    return module.__name__.startswith(f"{home.__package__}._")
 
 
 def _function_lines(module: ModuleType) -> int:

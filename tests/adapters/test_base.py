@@ -8,6 +8,7 @@ import pytest
 from google.genai import types
 from pydantic import BaseModel, Field
 
+from agtrace.adapters.about import lines_of_code
 from agtrace.adapters.protocol import Job, Turn, UnsupportedError
 from agtrace.adapters.registry import get_adapter
 from agtrace.runner.scripted.server import Response, refusal
@@ -107,3 +108,8 @@ def test_a_gemini_that_takes_no_schema_beside_tools_is_unsupported():
     with PaidModel() as model, pytest.raises(UnsupportedError, match="Gemini 3"):
         model.interfere = lambda number, request: refusal(400, said)
         ask("base", model, JOB, api="gemini")
+
+
+def test_its_lines_are_those_of_the_api_that_it_runs_on():
+    lines = [lines_of_code(get_adapter("base"), api) for api in get_adapter("base").apis]
+    assert len(set(lines)) > 1 and min(lines) > 30
