@@ -88,11 +88,15 @@ class ErrorGroup(NamedTuple):
     """The commonest wording among them."""
 
 
+def error_kind(error: str) -> str:
+    """Return a text that is equal for errors that differ only in their numbers, ids and quoted values."""
+    return _PARTICULARS.sub(lambda found: found["status"] or "_", error[:1000])[:_COMPARED_CHARACTERS]
+
+
 def commonest_errors(errors: Iterable[str]) -> list[ErrorGroup]:
     """Return the errors in groups, the largest first. Empty ones are left out."""
     by_kind: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for error in filter(None, errors):
-        kind = _PARTICULARS.sub(lambda found: found["status"] or "_", error[:1000])
-        by_kind[kind[:_COMPARED_CHARACTERS]][error] += 1
+        by_kind[error_kind(error)][error] += 1
     groups = [ErrorGroup(alike.total(), alike.most_common(1)[0][0]) for alike in by_kind.values()]
     return sorted(groups, key=lambda group: -group.samples)
