@@ -38,17 +38,20 @@ class TaskCommand(click.Command):
 
     def _task_params(self) -> list[click.Parameter]:
         params: dict[str, click.Option] = {}
+        helps: dict[str, dict[str, str]] = {}  # by option and text, the tasks that describe it so
         taken = {param.name for param in self.params}
         for task, option in _declared():
             if option.scoring != self.scoring or option.name.replace("-", "_") in taken:
                 continue
-            default = "" if option.default is None else f"  [default: {option.default}]"
-            text = f"{task}: {option.help}{default}"
-            if option.name in params:
-                text = f"{params[option.name].help} {text}"
+            text = option.help + ("" if option.default is None else f"  [default: {option.default}]")
+            tasks = helps.setdefault(option.name, {})
+            tasks[text] = f"{tasks[text]}, {task}" if text in tasks else task
             kind = click.Path(readable=False) if option.metavar in ("FILE", "DIR") else option.type
             params[option.name] = click.Option(
-                [f"--{option.name}"], type=kind, metavar=option.metavar, help=text
+                [f"--{option.name}"],
+                type=kind,
+                metavar=option.metavar,
+                help=" ".join(f"{names}: {text}" for text, names in tasks.items()),
             )
         return list(params.values())
 

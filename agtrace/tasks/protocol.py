@@ -10,6 +10,7 @@ from agtrace.adapters.protocol import Job
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import UsageError
+from agtrace.tasks.answers import answer_text
 
 Ask = Callable[[Job], Any]
 """Runs the framework on a job and returns its final answer as JSON data. May be called from threads."""
@@ -181,7 +182,7 @@ class ExpectedTextTask(BaseTask):
 
     def _score(self, sample: Sample, answer: Any) -> Score:
         expected = sample.data["expected"]
-        if answer is not None and expected.casefold() in str(answer).casefold():
+        if answer is not None and expected.casefold() in answer_text(answer).casefold():
             return Score({"correct": 1.0})
         return Score({"correct": 0.0}, "no answer" if answer is None else f"the answer lacks {expected!r}")
 

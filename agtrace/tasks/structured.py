@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agtrace.adapters.protocol import Job
+from agtrace.tasks.answers import wrong_fields
 from agtrace.tasks.protocol import Ask, BaseTask, Options, Sample, Score, Script
 
 
@@ -39,11 +40,11 @@ class StructuredTask(BaseTask):
 
 def _score(sample: Sample, answer: Any) -> Score:
     expected = sample.data["expected"]
-    fields = answer if isinstance(answer, dict) else {}
-    wrong = [name for name, value in expected.items() if fields.get(name) != value]
+    wrong = wrong_fields(answer, expected)
     return Score(
         {"correct": float(not wrong), "fields": (len(expected) - len(wrong), len(expected))},
         f"wrong or missing: {', '.join(wrong)}" if wrong else "",
+        failures=[f"`{name}` is wrong or missing" for name in wrong],
     )
 
 

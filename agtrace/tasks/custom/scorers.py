@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import inspect
+import json
 import re
 import sys
 import unicodedata
@@ -16,6 +17,7 @@ from typing import Any, SupportsFloat
 
 from agtrace.errors import UsageError, unknown_name
 from agtrace.task_files.tables import as_text
+from agtrace.tasks.answers import answer_data, answer_text
 from agtrace.tasks.protocol import Score
 
 HEADLINE = "correct"
@@ -85,11 +87,31 @@ def _match(matches: Callable[[str, str], bool], answer: Any, target: Any, row: d
     """Score an answer with a built-in scorer. A target that is a list holds several right answers."""
     if target is None:
         return Score({})
-    text, targets = as_text(answer), [as_text(t) for t in (target if isinstance(target, list) else [target])]
-    if any(matches(text, target) for target in targets):
+    text, targets = answer_text(answer), list(map(as_text, _right_answers(target)))
+    data = answer_data(answer)
+    # A target may quote JSON that has no spaces. To `number`, though, [1,234] would be one number.
+    compact = [] if isinstance(data, str) or matches is _number else [as_text(data)]
+    if any(matches(form, each) for each in targets for form in (text_to_judge(data, each), *compact)):
         return Score({HEADLINE: 1.0})
     reason = f"Expected {' or '.join(targets)[:100]!r}; the answer ends {text[-100:]!r}."
     return Score({HEADLINE: 0.0}, reason, failures=["the answer does not match the target"])
+
+
+def _right_answers(target: Any) -> list[Any]:
+    return target if isinstance(target, list) else [target]
+
+
+def text_to_judge(answer: Any, target: Any) -> str:
+    """Return an answer as the text that a scorer gets. JSON that equals a target is spelled as that is."""
+    if not isinstance(data := answer_data(answer), str):
+        for right in _right_answers(target):
+            if isinstance(right, str) and _sorted_json(answer_data(right)) == _sorted_json(data):
+                return right.strip()
+    return answer_text(data)
+
+
+def _sorted_json(data: Any) -> str:
+    return json.dumps(data, sort_keys=True)  # unlike `==`, it tells true from 1
 
 
 def _import(name: str) -> tuple[Callable[..., Any], list[Path]]:
@@ -125,7 +147,7 @@ def _call(
     name: str, function: Callable[..., Any], wants_row: bool, answer: Any, target: Any, row: dict[str, Any]
 ) -> Score:
     with redirect_stdout(sys.stderr):  # a `print` in it must not end up in the JSON
-        result = function(as_text(answer), target, **({"row": row} if wants_row else {}))
+        result = function(text_to_judge(answer, target), target, **({"row": row} if wants_row else {}))
     return score_from(result, f"--scorer {name}", without_folders(name))
 
 

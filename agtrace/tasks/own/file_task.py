@@ -20,8 +20,9 @@ from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import AgtraceError
 from agtrace.task_files.conversations import read_history
 from agtrace.task_files.hashes import short_hash
-from agtrace.task_files.tables import as_text, decode_json
-from agtrace.tasks.custom.scorers import HEADLINE, load_scorer, score_from
+from agtrace.task_files.tables import as_text
+from agtrace.tasks.answers import answer_data, wrong_fields
+from agtrace.tasks.custom.scorers import HEADLINE, load_scorer, score_from, text_to_judge
 from agtrace.tasks.own.definition import McpServer, Task
 from agtrace.tasks.own.mcp_tools import command_of, connected
 from agtrace.tasks.own.schemas import example, model_of
@@ -187,7 +188,9 @@ class FileTask(BaseTask):
             return Score({HEADLINE: 0.0}, "There is no answer.")
         if self._task.score is None:
             return _match_target(answer, sample.data.get("target"))
-        answer = answer if self._output_model else as_text(answer)
+        answer = (
+            answer_data(answer) if self._output_model else text_to_judge(answer, sample.data.get("target"))
+        )
         try:
             with contextlib.redirect_stdout(sys.stderr):  # a `print` in it must not end up in the JSON
                 result = wait_for(self._task.score(answer, sample.data))
@@ -249,7 +252,7 @@ def _sample(row: Any, index: int) -> Sample:
 def _match_target(answer: Any, target: Any) -> Score:
     if not isinstance(target, dict):
         return load_scorer("includes").judge(answer, target, {})
-    parsed = decode_json(as_text(answer).encode())
-    fields = parsed if isinstance(parsed, dict) else {}
-    wrong = [name for name, value in target.items() if name not in fields or fields[name] != value]
-    return Score({HEADLINE: float(not wrong)}, f"wrong or missing: {', '.join(wrong)}" if wrong else "")
+    wrong = wrong_fields(answer, target)
+    reason = f"wrong or missing: {', '.join(wrong)}" if wrong else ""
+    failures = [f"`{name}` is wrong or missing" for name in wrong]
+    return Score({HEADLINE: float(not wrong)}, reason, failures=failures)

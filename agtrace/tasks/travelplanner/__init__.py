@@ -13,9 +13,18 @@ from agtrace.tasks.protocol import Ask, BaseTask, Option, Options, Sample, Score
 _SPLITS = ("validation", "train")
 _PLACES = ("query", "text", "reference")
 
-_PROMPT = """\
-Plan the trip that the request at the end asks for, using only the information below.
+SPLIT_OPTIONS = (
+    Option("data", "a local copy of a split, such as validation.csv.", metavar="FILE"),
+    Option(
+        "split", "the official split to download: validation or train.", default=_SPLITS[0], metavar="NAME"
+    ),
+    Option("prompt", "a file with a template to use in place of ours.", metavar="FILE"),
+)
+SCORING_DATABASE = Option(
+    "database", "the official `database` folder, for scores like published ones.", scoring=True, metavar="DIR"
+)
 
+RULES = """\
 - Copy flight numbers and the names of restaurants, attractions and accommodations exactly. Write each \
 place as `Name, City`.
 - Leave home on the first day and return on the last. On a day of travel, the current city is \
@@ -37,13 +46,29 @@ Breakfast: -
 Attraction: Name, B; Other Name, B
 Lunch: Name, B
 Dinner: Name, B
-Accommodation: Name, B
+Accommodation: Name, B"""
+
+_PROMPT = f"""\
+Plan the trip that the request at the end asks for, using only the information below.
+
+{RULES}
 
 Information:
 
-{reference}
+{{reference}}
 
-Request: {query}"""
+Request: {{query}}"""
+
+
+def split_file(options: Options, *, scripted: bool) -> Path | None:
+    """Return the file of queries, downloaded if need be, or None if the built-in queries are to be used."""
+    if (split := options["split"]) not in _SPLITS:
+        raise UsageError("--split is validation or train. The test split's constraints are not public.")
+    if options["data"]:
+        return Path(options["data"])
+    return (
+        None if scripted else download("osunlp/TravelPlanner", f"{split}.csv", f"{split}_ref_info.jsonl")[0]
+    )
 
 
 class TravelPlannerTask(BaseTask):
@@ -55,46 +80,34 @@ class TravelPlannerTask(BaseTask):
     name = "travelplanner"
     summary = "TravelPlanner: one trip plan from given information, held to 13 constraints"
     headline = "final_pass"
-    options = (
-        Option("data", "a local copy of a split, such as validation.csv.", metavar="FILE"),
-        Option(
-            "split",
-            "the official split to download: validation or train.",
-            default=_SPLITS[0],
-            metavar="NAME",
-        ),
-        Option("prompt", "a file with a template to use in place of ours.", metavar="FILE"),
-        Option(
-            "database",
-            "the official `database` folder, for scores like published ones.",
-            scoring=True,
-            metavar="DIR",
-        ),
-    )
+    options = (*SPLIT_OPTIONS, SCORING_DATABASE)
 
     def samples(self, options: Options, *, scripted: bool) -> list[Sample]:
         from agtrace.tasks.travelplanner.samples import own_samples, read_samples
 
-        split, template = options["split"], _PROMPT
-        if split not in _SPLITS:
-            raise UsageError("--split is validation or train. The test split's constraints are not public.")
+        if options["database"]:
+            raise UsageError(
+                "For this task, --database belongs to `agtrace score`: record without it, then score the run "
+                "for free. To let the agent search the database, use --task travelplanner-two-stage."
+            )
+        template = _PROMPT
         if options["prompt"]:
             template = read_template(options["prompt"], _PLACES, ["query"], ["text", "reference"])
-        if options["data"]:
-            return read_samples(Path(options["data"]), template)
-        if scripted:
-            return own_samples(template)
-        (path,) = download("osunlp/TravelPlanner", f"{split}.csv", f"{split}_ref_info.jsonl")
-        return read_samples(path, template)
+        path = split_file(options, scripted=scripted)
+        return read_samples(path, template) if path else own_samples(template)
 
     def solve(self, sample: Sample, ask: Ask) -> Any:
         return ask(Job(sample.data["prompt"]))
 
     def script(self, sample: Sample, job: Job) -> Script:
         from agtrace.tasks.travelplanner.queries import Query
+        from agtrace.tasks.travelplanner.reference import to_sandbox
+        from agtrace.tasks.travelplanner.sandbox import Flight
         from agtrace.tasks.travelplanner.scripted import scripted_plan
 
-        return Script(scripted_plan(Query(**sample.data["query"]), sample.data["reference"]))
+        query, stored = Query(**sample.data["query"]), sample.data["reference"]
+        flights = [Flight(*fields) for fields in stored["flight"]]
+        return Script(scripted_plan(query, stored["cities"], flights, to_sandbox(stored, query)))
 
     def submission(self, path: Path, options: Options) -> list[tuple[Sample, Any]]:
         from agtrace.tasks.travelplanner.samples import read_submission
@@ -109,7 +122,7 @@ class TravelPlannerTask(BaseTask):
         from agtrace.tasks.travelplanner.database import load_database
         from agtrace.tasks.travelplanner.verdict import score
 
-        database = load_database(Path(options["database"])) if options["database"] else None
+        database = load_database(Path(options["database"])).sandbox() if options["database"] else None
         return lambda sample, answer: score(sample, answer, database)
 
     def scorer_identity(self, options: Options) -> str:

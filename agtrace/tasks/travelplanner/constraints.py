@@ -184,11 +184,15 @@ def night_cost(stay: Accommodation, query: Query) -> float:
     return stay.price * math.ceil(query.people / max(stay.occupancy, 1))
 
 
+def vehicle_cost(kind: str, kilometres: float) -> int:
+    """Return the price of one journey in one taxi or car."""
+    return int(kilometres if kind == "taxi" else kilometres * _CAR_COST_PER_KM)
+
+
 def road_cost(kind: str, kilometres: float, query: Query) -> float:
     """Return the price of one journey by taxi or car for the whole party."""
-    if kind == "taxi":
-        return int(kilometres) * math.ceil(query.people / _TAXI_SEATS)
-    return int(kilometres * _CAR_COST_PER_KM) * math.ceil(query.people / _CAR_SEATS)
+    seats = _TAXI_SEATS if kind == "taxi" else _CAR_SEATS
+    return vehicle_cost(kind, kilometres) * math.ceil(query.people / seats)
 
 
 def total_cost(query: Query, days: list[Day], sandbox: Sandbox) -> float:

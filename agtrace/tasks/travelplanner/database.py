@@ -1,12 +1,14 @@
 """This module reads the official `database` folder."""
 
-import csv
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from agtrace.cassettes.files import known_damage
 from agtrace.errors import InputError
-from agtrace.extras import needs_extra
-from agtrace.task_files.tables import CsvHeader, read_table, read_text, reading
+from agtrace.task_files.hashes import file_hash, short_hash
+from agtrace.task_files.tables import TableRow, read_table, read_text, reading
+from agtrace.tasks.travelplanner.flights import FlightIndex
 from agtrace.tasks.travelplanner.sandbox import (
     ACCOMMODATIONS,
     ATTRACTIONS,
@@ -14,39 +16,76 @@ from agtrace.tasks.travelplanner.sandbox import (
     RESTAURANTS,
     ROAD_COLUMNS,
     Flight,
-    Place,
     Places,
-    RecordTable,
     Sandbox,
     kilometres_by_route,
     road,
 )
 
-_CHUNK_BYTES = 2**20
+FindFlights = Callable[..., list[TableRow]]
+"""Takes a value for each of some columns, and returns the rows that have them. It can be pickled."""
+
+_TABLES = (
+    ("attractions/attractions.csv", ATTRACTIONS.columns),
+    ("restaurants/clean_restaurant_2022.csv", RESTAURANTS.columns),
+    ("accommodations/clean_accommodations_2022.csv", ACCOMMODATIONS.columns),
+    ("googleDistanceMatrix/distance.csv", ROAD_COLUMNS),
+)
+_FLIGHTS = "flights/clean_Flights_2022.csv"
+_STATES = "background/citySet_with_states.txt"
 
 
-def load_database(folder: Path) -> Sandbox:
-    """Return the sandbox that the official tables describe."""
+@dataclass(frozen=True)
+class Database:
+    """A Database holds the rows of the benchmark's tables."""
+
+    attractions: list[TableRow]
+    restaurants: list[TableRow]
+    accommodations: list[TableRow]
+    roads: list[TableRow]
+    states: dict[str, str]
+    """By city."""
+    flights_by: Callable[[tuple[str, ...]], FindFlights]
+    """Indexes the flights by some columns, which takes seconds on the official table."""
+
+    def sandbox(self) -> Sandbox:
+        """Return what the checks need of the tables."""
+        return Sandbox(
+            "the database",
+            Places(ATTRACTIONS.records(self.attractions)),
+            Places(RESTAURANTS.records(self.restaurants)),
+            Places(ACCOMMODATIONS.records(self.accommodations)),
+            partial(_flights, self.flights_by(("flight_number",))),
+            kilometres_by_route(map(road, self.roads)),
+            self.states,
+        )
+
+
+def _flights(find: FindFlights, number: str) -> list[Flight]:
+    return FLIGHTS.records(find(number))
+
+
+def load_database(folder: Path) -> Database:
+    """Return the tables in the official folder."""
     if not (folder / "background").is_dir():
         raise InputError(
             f"{folder} is not TravelPlanner's `database` folder, which holds accommodations, attractions, "
             "background, flights, googleDistanceMatrix and restaurants."
         )
-
-    def places(table: RecordTable[Place], file: str) -> Places[Place]:
-        return Places(table.records(read_table(folder / file, table.columns)))
-
-    return Sandbox(
-        "the database",
-        places(ATTRACTIONS, "attractions/attractions.csv"),
-        places(RESTAURANTS, "restaurants/clean_restaurant_2022.csv"),
-        places(ACCOMMODATIONS, "accommodations/clean_accommodations_2022.csv"),
-        FlightIndex(folder / "flights/clean_Flights_2022.csv").find,
-        kilometres_by_route(
-            map(road, read_table(folder / "googleDistanceMatrix/distance.csv", ROAD_COLUMNS))
-        ),
-        _states(folder / "background/citySet_with_states.txt"),
+    attractions, restaurants, stays, roads = (read_table(folder / file, columns) for file, columns in _TABLES)
+    states = _states(folder / _STATES)
+    return Database(
+        attractions, restaurants, stays, roads, states, lambda by: FlightIndex(folder / _FLIGHTS, by).rows
     )
+
+
+def database_hash(folder: Path) -> str:
+    """Return a hash of the tables in the official folder."""
+    hashes = []
+    for file in (*(file for file, _ in _TABLES), _FLIGHTS, _STATES):
+        with reading(folder / file):
+            hashes.append(file_hash(folder / file))
+    return short_hash(" ".join(hashes).encode())
 
 
 def _states(path: Path) -> dict[str, str]:
@@ -58,50 +97,3 @@ def _states(path: Path) -> dict[str, str]:
         elif city:
             raise InputError(f"{path}: line {number}: expected a city, a tab and its state")
     return states
-
-
-class FlightIndex:
-    """A FlightIndex finds flights by number on disk. The table has millions of rows, and a plan needs few."""
-
-    def __init__(self, path: Path) -> None:
-        with needs_extra("datasets", "Reading the table of flights"):
-            import numpy
-
-        with reading(path), path.open("rb") as file:
-            with path.open(encoding="utf-8-sig") as text:
-                self._header = header = CsvHeader.find(path, text, FLIGHTS.columns)
-            column, delimiter = header.columns.index("flight_number"), header.delimiter.encode()
-            hashes, lengths = [], [numpy.zeros(1, numpy.int64)]
-            while chunk := file.read(_CHUNK_BYTES) + file.readline():
-                if b"<<<<<<< " in chunk and (cause := known_damage(chunk, sum(map(len, lengths)))):
-                    raise InputError(f"{path}: {cause}")
-                lines = chunk.splitlines(keepends=True)
-                # No cell of this table holds a line break, a delimiter or a quote.
-                keys = [
-                    cells[column].strip(b'" \r\n')
-                    if len(cells := line.split(delimiter, column + 1)) > column
-                    else b""
-                    for line in lines
-                ]
-                hashes.append(numpy.fromiter(map(hash, keys), numpy.int64, len(lines)))
-                lengths.append(numpy.fromiter(map(len, lines), numpy.int64, len(lines)))
-        self._starts = numpy.concatenate(lengths).cumsum()
-        self._hashes = numpy.concatenate(hashes)
-        del hashes, lengths
-        self._lines = self._hashes.argsort()
-        self._hashes.sort()
-
-    def find(self, number: str) -> list[Flight]:
-        """Return the flights with this number."""
-        key, header = hash(number.encode(errors="replace")), self._header
-        found = self._lines[self._hashes.searchsorted(key) : self._hashes.searchsorted(key, "right")]
-        rows = []
-        with reading(header.path), header.path.open("rb") as file:
-            for line in sorted(line for line in found.tolist() if number and line >= header.line):
-                file.seek(self._starts[line])
-                text = file.read(self._starts[line + 1] - self._starts[line]).decode()
-                try:
-                    rows.append(header.row(line + 1, next(header.split([text]))))
-                except csv.Error as error:
-                    raise header.unreadable(line + 1, error) from None
-        return [flight for flight in FLIGHTS.records(rows) if flight.number == number]

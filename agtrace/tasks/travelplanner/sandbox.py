@@ -84,8 +84,13 @@ class RecordTable(Generic[Record]):
         return [
             self.record._make(read(row, column) for read, column in zip(readers, self.columns, strict=True))
             for row in rows
-            if not any(map(_is_missing, row.cells.values()))
+            if is_whole(row)
         ]
+
+
+def is_whole(row: TableRow) -> bool:
+    """Return whether a row has no missing cell, and so counts as part of the database."""
+    return not any(map(_is_missing, row.cells.values()))
 
 
 def _is_missing(cell: Any) -> bool:

@@ -2,30 +2,29 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 from agtrace.tasks.travelplanner import constraints
 from agtrace.tasks.travelplanner.entries import MEALS, NOTHING
 from agtrace.tasks.travelplanner.queries import Query
-from agtrace.tasks.travelplanner.reference import to_sandbox
 from agtrace.tasks.travelplanner.sandbox import Accommodation, Attraction, Flight, Restaurant, Sandbox
 from agtrace.tasks.travelplanner.tidying import KEYS
 
 _NIGHTS_PER_CITY = 2
 
 
-def scripted_plan(query: Query, reference: dict[str, list[Any]]) -> str:
-    """Return a plan with the cheapest choices in the reference information that suit the query."""
-    sandbox, cities = to_sandbox(reference, query), reference["cities"][: query.cities]
-    legs = list(pairwise([query.origin, *cities, query.origin]))
-    transport = _transport(query, legs, [Flight(*fields) for fields in reference["flight"]], sandbox)
+def scripted_plan(query: Query, cities: list[str], flights: list[Flight], sandbox: Sandbox) -> str:
+    """Return a plan that visits the first of these cities, with the cheapest choices that suit the query."""
+    legs = list(pairwise([query.origin, *cities[: query.cities], query.origin]))
+    transport = _transport(query, legs, flights, sandbox)
     cuisines, days = set(query.cuisines or ()), []
     for (origin, city), entry in zip(legs, transport, strict=True):
         days.append({"current_city": f"from {origin} to {city}", "transportation": entry})
         if city != query.origin:
-            days[-1]["accommodation"] = stay = _named(_accommodation(query, city, sandbox))
-            attraction = _named(next(iter(sandbox.attractions.by_city[city]), None))
-            meals = dict(zip(MEALS, _meals(sandbox.restaurants.by_city[city], cuisines), strict=False))
+            days[-1]["accommodation"] = stay = _named(cheapest_stay(query, city, sandbox))
+            attraction = _named(next(iter(sandbox.attractions.by_city.get(city, [])), None))
+            meals = dict(
+                zip(MEALS, _meals(sandbox.restaurants.by_city.get(city, []), cuisines), strict=False)
+            )
             days.append({"current_city": city, "attraction": attraction, "accommodation": stay, **meals})
     return "\n\n".join(
         "\n".join(
@@ -57,10 +56,11 @@ def _transport(
     return entries
 
 
-def _accommodation(query: Query, city: str, sandbox: Sandbox) -> Accommodation | None:
+def cheapest_stay(query: Query, city: str, sandbox: Sandbox) -> Accommodation | None:
+    """Return the cheapest accommodation in a city that suits the query."""
     suitable = (
         stay
-        for stay in sandbox.accommodations.by_city[city]
+        for stay in sandbox.accommodations.by_city.get(city, [])
         if stay.minimum_nights <= _NIGHTS_PER_CITY
         and constraints.allows(stay, query)
         and constraints.has_room_type(stay, query)

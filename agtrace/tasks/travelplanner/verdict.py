@@ -1,9 +1,10 @@
 """This module scores an answer with the official metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from agtrace.errors import UsageError
+from agtrace.tasks.answers import answer_data
 from agtrace.tasks.protocol import CheckOutcome, NamedCheck, Sample, Score
 from agtrace.tasks.travelplanner.constraints import COMMONSENSE_CHECKS, Check, hard_checks, total_cost
 from agtrace.tasks.travelplanner.entries import CheckFailedError, Day, quoted
@@ -32,20 +33,32 @@ _WORDS = {
 }
 
 
-def score(sample: Sample, answer: Any, database: Sandbox | None) -> Score:
-    """Return an answer's score against the database or, without one, the query's reference information."""
+def _reference(sample: Sample, query: Query) -> Sandbox:
+    return to_sandbox(sample.data["reference"], query)
+
+
+def score(
+    sample: Sample,
+    answer: Any,
+    database: Sandbox | None,
+    stored: Callable[[Sample, Query], Sandbox] = _reference,
+) -> Score:
+    """Return an answer's score against the database or, without one, the sandbox that the sample stores."""
     query = Query(**sample.data["query"])
     if database and sample.data.get("invented"):
         raise UsageError("The built-in samples are about invented towns; score them without --database.")
+    is_submitted = sample.data.get("submitted")
+    if answer is not None and not is_submitted:
+        answer = answer_data(answer)
     if not answer or (isinstance(answer, str) and answer.isspace()):
         return _score(query, "No plan was delivered.", None, None)
-    if sample.data.get("submitted") and isinstance(answer, list):  # as it stands, like the official code
+    if is_submitted and isinstance(answer, list):  # as it stands, like the official code
         plan = answer if all(isinstance(day, dict) for day in answer[: query.days]) else None
     else:
         plan = parse_plan(answer)
     if plan is None:
         return _score(query, f"No plan could be parsed from {quoted(answer)}.", None, None, unparsed=True)
-    return _judge(query, plan, database or to_sandbox(sample.data["reference"], query))
+    return _judge(query, plan, database or stored(sample, query))
 
 
 def _judge(query: Query, plan: list[dict[str, Any]], sandbox: Sandbox) -> Score:

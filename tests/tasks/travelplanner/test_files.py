@@ -7,7 +7,9 @@ import pytest
 from agtrace.errors import InputError, UsageError
 from agtrace.tasks.sudoku import TASK as SUDOKU
 from agtrace.tasks.travelplanner import TASK
-from agtrace.tasks.travelplanner.database import FlightIndex, load_database
+from agtrace.tasks.travelplanner.database import load_database
+from agtrace.tasks.travelplanner.flights import FlightIndex
+from agtrace.tasks.travelplanner.sandbox import FLIGHTS
 from tests.tasks.options import samples_of, scorer_of
 from tests.tasks.travelplanner.plans import good_plan
 from tests.tasks.travelplanner.splits import write_split
@@ -102,7 +104,11 @@ def test_flights_are_found_in_order_less_rows_with_an_empty_cell(tmp_path, delim
         quoting = csv.QUOTE_ALL if index else csv.QUOTE_MINIMAL
         writer = csv.writer(file, delimiter=delimiter, lineterminator=line_end, quoting=quoting)
         writer.writerows([n or "", *row] if index else row for n, row in enumerate(rows))
-    find = FlightIndex(tmp_path / "flights.csv").find
+    index = FlightIndex(tmp_path / "flights.csv", ("flight_number",))
+
+    def find(number):
+        return FLIGHTS.records(index.rows(number))
+
     assert find("F7") == [("F7", "A", "B", 7), ("F7", "B", "C", 8)]
     assert find("F59999") == [("F59999", "A", "B", 59999)]
     assert [find(number) for number in ("F70000", "F", "", "Flight Number", "\ud800")] == [[]] * 5
