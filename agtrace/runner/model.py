@@ -18,6 +18,7 @@ from agtrace.runner.model_providers import (
     PROVIDERS,
     ModelProvider,
     key_owner,
+    maker_of,
     provider_of,
 )
 
@@ -110,16 +111,12 @@ def choose_model(
     url = _checked_url(base_url or os.environ.get(provider.url_variable) or provider.url)
     if provider is not OPENAI:
         url = re.sub(r"(?<!/)/v1(beta)?$", "", url)  # their SDKs add the version
-    if (maker := _maker_of(name)) and maker is not provider and provider.hosts(url):
+    if (maker := maker_of(name)) and maker is not provider and provider.hosts(url):
         raise UsageError(
             f"{urlsplit(url).hostname} does not serve {name}. Use `--api {maker.apis[0]}`, or give "
             "--base-url for a server that does."
         )
     return Model(Endpoint(name, url, _key_for(apis[0], url), apis[0]), sampling, max_steps, apis)
-
-
-def _maker_of(model: str) -> ModelProvider | None:
-    return next((provider for provider in PROVIDERS if provider.makes(model)), None)
 
 
 def _likely_provider(model: str, base_url: str | None) -> ModelProvider:
@@ -128,7 +125,7 @@ def _likely_provider(model: str, base_url: str | None) -> ModelProvider:
         url = _checked_url(base_url)
         return next((provider for provider in PROVIDERS if url == provider.url), OPENAI)
     is_gateway = not OPENAI.hosts(_checked_url(os.environ.get(OPENAI.url_variable) or OPENAI.url))
-    return OPENAI if is_gateway else _maker_of(model) or OPENAI
+    return OPENAI if is_gateway else maker_of(model) or OPENAI
 
 
 def _key_for(api: ApiName, url: str) -> str:

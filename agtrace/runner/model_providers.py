@@ -40,10 +40,6 @@ class ModelProvider:
         """Return whether the URL is on this provider's own API host, or on one of its regional hosts."""
         return f".{urlsplit(url).hostname}".rstrip(".").endswith(f".{urlsplit(self.url).hostname}")
 
-    def makes(self, model: str) -> bool:
-        """Return whether a model's name is like those of this provider's own models."""
-        return bool(re.match(self.model_names, model, re.IGNORECASE))
-
     def key_variable(self) -> str:
         """Return the variable that holds the user's key or, if none does, the one to set."""
         is_set = (name for name in self.key_variables if os.environ.get(name, "").strip())
@@ -96,6 +92,11 @@ PROVIDERS = (OPENAI, ANTHROPIC, GOOGLE)
 def provider_of(api: ApiName) -> ModelProvider:
     """Return the provider that defined an API."""
     return next(provider for provider in PROVIDERS if api in provider.apis)
+
+
+def maker_of(model: str) -> ModelProvider | None:
+    """Return the provider whose own models have names like this one, if any."""
+    return next((each for each in PROVIDERS if re.match(each.model_names, model, re.IGNORECASE)), None)
 
 
 def key_owner(api: ApiName, url: str) -> ModelProvider:

@@ -23,6 +23,7 @@ from agtrace.recorder.faults import Fault
 from agtrace.recorder.lifecycle import SessionResult, blaming, open_session, sample_cassettes
 from agtrace.recorder.plan import SessionPlan
 from agtrace.runner.coordinator import WAIT, Coordinator
+from agtrace.runner.fault_advice import explained
 from agtrace.runner.model import Model
 from agtrace.runner.plan import PlannedSample
 from agtrace.runner.pool import Channel, WorkerResult
@@ -166,8 +167,7 @@ class _SampleRecorder:
 
     def _end(self, record: SampleRecord, result: SessionResult, fault: Fault | None) -> None:
         if fault and fault.kind == "fatal":
-            advice = " Check OPENAI_API_KEY." if "refused the key" in fault.message else ""
-            return self._stop(fault.message + advice, 2)
+            return self._stop(explained(fault, self._solver.adapter, self._solver.model), 2)
         if fault and (fault.kind != "bad_request" or record.outcome == "failed"):
             outcome: Any = "failed" if fault.kind == "bad_request" else "outage"
             error = self._solver.redactor.text(fault.message)

@@ -1,0 +1,89 @@
+"""`record --api`: keys, faults, resuming and replay on each API, against a stand-in for a paid endpoint."""
+
+import json
+
+import pytest
+
+from agtrace.cassettes.store import Store
+from agtrace.explain.run import totals
+from agtrace.runner.scripted.server import Response, refusal
+from agtrace.tasks.protocol import Script
+from tests.runner.paid_model import KEY, PaidModel, write_questions
+
+KEYS = {
+    "OPENAI_API_KEY": KEY,
+    "ANTHROPIC_API_KEY": "sk-ant-canary-41d8c0b7e6a2",
+    "ANTHROPIC_AUTH_TOKEN": "canary-token-93be07a1c5",
+    "GEMINI_API_KEY": "canary-gemini-6c2f9e04b8d1",
+}
+KEY_VARIABLES = {"responses": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "gemini": "GEMINI_API_KEY"}
+SEARCHING = Script("1871", [("search", {"query": "lighthouse"})])
+
+
+@pytest.fixture
+def paid():
+    with PaidModel() as model:
+        yield model
+
+
+@pytest.fixture
+def record(agtrace, paid):
+    return lambda api, *arguments: agtrace("record", *arguments, *paid.options_for(api), env=KEYS)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "cassettes")
+
+
+def error(status, **fields):
+    return Response(status, [json.dumps({"error": fields}).encode()])
+
+
+@pytest.mark.parametrize("api", KEY_VARIABLES)
+def test_a_paid_run_is_estimated_stopped_resumed_replayed_and_drifted(record, agtrace, paid, store, api):
+    paid.script = SEARCHING
+    stopped = record(api, "base", "--max-cost", 1e-9)
+    assert (stopped.returncode, len(paid.requests)) == (1, 1)
+    assert "2 calls" in stopped.stderr and "$" in stopped.stderr and "--max-cost" in stopped.stderr
+    assert record(api, "base").returncode == 0
+    assert ([call.api for call in paid.calls], set(paid.keys)) == ([api] * 2, {KEYS[KEY_VARIABLES[api]]})
+    assert agtrace("replay", "base", "--drift", "again").returncode == 0
+    assert len(paid.requests) == 2
+    base, again = store.open_all(["base", "again"])
+    assert (base.manifest.settings["api"], again.manifest.settings["api"]) == (api, api)
+    assert totals(base).basis == "billed" and totals(base).cost > 0
+    stored = "".join(path.read_text("utf-8") for path in store.root.rglob("*") if path.is_file())
+    assert [key for key in KEYS.values() if key in stored] == []
+
+
+def test_naming_the_default_api_carries_a_run_on_and_another_api_does_not_overwrite_it(
+    record, agtrace, paid, store, tmp_path
+):
+    data = ("base", "--data", write_questions(tmp_path, 2))
+    agtrace("record", *data, "--limit", 1, *paid.options, env=KEYS)
+    assert "api" not in store.open("base").manifest.settings
+    assert (record("chat", *data).returncode, len(paid.requests)) == (0, 2)
+    refused = record("responses", *data)
+    assert (refused.returncode, len(paid.requests)) == (2, 2) and "'responses'" in refused.stderr
+
+
+def test_a_framework_that_cannot_speak_the_api_is_unsupported(record, agtrace, paid, store):
+    result = record("gemini", "minagent")
+    (sample,) = store.open("minagent").samples.values()
+    assert (result.returncode, sample.outcome, paid.requests) == (0, "unsupported", [])
+    assert sample.error == "it cannot use `--api gemini`, only chat"
+    assert agtrace("replay", "minagent").returncode == 0
+
+
+@pytest.mark.parametrize(("api", "overloaded"), [("anthropic", 529), ("gemini", 503)])
+def test_a_rate_limit_is_waited_out_and_an_outage_is_tried_again(record, paid, store, api, overloaded):
+    faults = {
+        1: error(429, message="Slow.", details=[{"retryDelay": "0.6s"}]),
+        3: refusal(overloaded, "Busy."),
+    }
+    paid.script, paid.interfere = SEARCHING, lambda number, request: faults.get(number)
+    first = record(api, "base")
+    assert "Waiting out a rate limit" in first.stderr and "met an outage" in first.stderr
+    assert (record(api, "base").returncode, len(paid.answered)) == (0, 2)
+    assert store.open("base").samples["search-0"].answer == "1871"
