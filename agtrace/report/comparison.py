@@ -56,15 +56,14 @@ def print_rows(rows: Sequence[ComparedRun]) -> None:
             cell if run.calls else "-" for cell, run in zip(columns[heading], runs, strict=True)
         ]
     outcomes = [text(outcome, "" if outcome == "ok" else "red") for outcome in map(words.outcome, runs)]
-    if not any(row.diff or row.totals.adapter_lines for row in rows):
+    if not any(row.diff for row in rows):
         columns["outcome"] = outcomes
     out.print(table(list(columns), list(zip(*columns.values(), strict=True))))
     if "outcome" not in columns:
-        lines = [f"{run.adapter_lines:,}" if run.adapter_lines else "" for run in runs]
         causes = [top_cause(row.diff) if row.diff else "" for row in rows]
         out.print()
-        headings = ["run", "outcome", ">lines", "top cause" if any(causes) else ""]
-        out.print(table(headings, list(zip(columns["run"], outcomes, lines, causes, strict=True))))
+        headings = ["run", "outcome", "top cause" if any(causes) else ""]
+        out.print(table(headings, list(zip(columns["run"], outcomes, causes, strict=True))))
 
 
 def multiple(row: ComparedRun) -> str:
