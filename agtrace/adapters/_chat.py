@@ -22,13 +22,15 @@ def tool_schema(tool: Callable[..., str]) -> dict[str, Any]:
     """Return a function's name, description and parameters, from its type hints and docstring."""
     from pydantic import TypeAdapter
 
-    description, _, arguments = (inspect.getdoc(tool) or "").partition("\n\nArgs:\n")
+    description, *arguments = re.split(r"\n+Args:\n", inspect.getdoc(tool) or "", maxsplit=1)
     function: Any = tool
     schema = TypeAdapter(function).json_schema()
     for name, parameter in schema["properties"].items():
         parameter.pop("title", None)
-        if documented := re.search(rf"^\s*{name}: (.+)", arguments, re.MULTILINE):
-            parameter["description"] = documented[1]
+        # As in `name (type): text`, where the text goes on in lines that are indented further.
+        entry = rf"^( *){name}(?: \(.*?\))?:(.*(?:\n\1 .+)*)"
+        if (documented := re.search(entry, "".join(arguments), re.MULTILINE)) and documented[2].strip():
+            parameter["description"] = " ".join(documented[2].split())
     return {"name": tool.__name__, "description": description, "parameters": schema}
 
 

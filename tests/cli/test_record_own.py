@@ -171,6 +171,20 @@ def test_an_edit_neither_mixes_a_paid_run_nor_buys_it_again(agtrace, record, pai
     assert refused.returncode == 2 and "task_code" in refused.stderr and len(paid.requests) == 1
 
 
+def test_an_edit_to_the_data_does_not_mix_a_paid_run(record, paid, job, tmp_path):
+    (tmp_path / "carrier.txt").write_text("DHL")
+    job.write_text(JOB.replace('"carrier": "DHL"', '"carrier": pathlib.Path("carrier.txt").read_text()'))
+    paid.script = Script("DHL", [("lookup_order", {"order_id": "A17"})])
+    succeeded(record("minagent", "--task", job))
+    (tmp_path / "carrier.txt").write_text("UPS")
+    refused = record("minagent", "--task", job, "--repeats", 2)
+    assert refused.returncode == 2 and "carrier.txt, which changed" in refused.stderr
+    assert len(paid.requests) == 2
+    (tmp_path / "carrier.txt").write_text("DHL")
+    succeeded(record("minagent", "--task", job, "--repeats", 2))
+    assert len(paid.requests) == 4
+
+
 def test_a_mistake_in_a_tool_or_an_adapter_costs_nothing(record, paid, job, tmp_path):
     (tmp_path / "lean.py").write_text(ADAPTER.replace("job.tools", "job.tool"))
     assert "lean.py:6: AttributeError" in record("base", "lean.py", "--task", job).stderr

@@ -18,7 +18,7 @@ from typing import Any, SupportsFloat
 from agtrace.errors import UsageError, unknown_name
 from agtrace.task_files.tables import as_text
 from agtrace.tasks.answers import answer_data, answer_text
-from agtrace.tasks.protocol import Score
+from agtrace.tasks.protocol import NamedCheck, Score
 
 HEADLINE = "correct"
 
@@ -160,11 +160,19 @@ def score_from(result: Any, place: str, name: str) -> Score:
     """Return the result of the user's scorer as a `Score`. Errors call it `place`, and reasons `name`."""
     values = dict(result) if isinstance(result, Mapping) else {HEADLINE: result}
     reason = str(values.pop("reason", None) or "")
+    checks = values.pop("checks") if isinstance(values.get("checks"), Mapping) else {}
     numeric = all(isinstance(value, SupportsFloat) for value in values.values())
     if not (numeric and 0 <= float(values.get(HEADLINE, -1)) <= 1):
         raise UsageError(
             f"{place} returned {repr(result)[:100]}. It must return a bool, a number from 0 to 1, or "
-            f"a dict with that as `{HEADLINE}`, any further numbers, and perhaps a `reason`."
+            f"a dict with that as `{HEADLINE}`, any further numbers, and perhaps a `reason` and `checks`."
         )
     metrics = {str(metric): float(value) for metric, value in values.items()}
-    return Score(metrics, reason or ("" if metrics[HEADLINE] == 1 else f"{name} gave {metrics[HEADLINE]:g}."))
+    named = [
+        NamedCheck(str(check), "not_applicable" if passed is None else "passed" if passed else "failed")
+        for check, passed in checks.items()
+    ]
+    if not reason and metrics[HEADLINE] < 1:
+        failed = ", ".join(check.name for check in named if check.outcome == "failed")
+        reason = f"It failed {failed}." if failed else f"{name} gave {metrics[HEADLINE]:g}."
+    return Score(metrics, reason, checks=named)

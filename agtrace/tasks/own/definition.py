@@ -29,4 +29,5 @@ class Task:
     """A pydantic model, a dataclass or the JSON Schema of an object. The answer is then a dictionary."""
     score: Callable[[Any, dict[str, Any]], Any] | None = None
     """Takes the answer and the sample. Returns a bool, a number from 0 to 1, or a dictionary with that as
-    `correct`, any further numbers, and perhaps a `reason`. By default, the answer must hold the target."""
+    `correct`, any further numbers, and perhaps a `reason` and `checks`. Those are a bool by name, or None for
+    one that does not apply, and are tallied in a table. By default, the answer must hold the target."""

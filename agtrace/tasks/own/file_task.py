@@ -17,17 +17,18 @@ from agtrace.adapters.protocol import Job, Turn
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
-from agtrace.errors import AgtraceError
+from agtrace.errors import AgtraceError, UsageError
 from agtrace.task_files.conversations import read_history
 from agtrace.task_files.hashes import short_hash
 from agtrace.task_files.tables import as_text
 from agtrace.tasks.answers import answer_data, wrong_fields
 from agtrace.tasks.custom.scorers import HEADLINE, load_scorer, score_from, text_to_judge
+from agtrace.tasks.own.data_files import data_files
 from agtrace.tasks.own.definition import McpServer, Task
 from agtrace.tasks.own.mcp_tools import command_of, connected
 from agtrace.tasks.own.schemas import example, model_of
 from agtrace.tasks.own.source import TaskSource
-from agtrace.tasks.own.tools import Tool, function_tool, wait_for
+from agtrace.tasks.own.tools import Tool, UnfitArgumentsError, function_tool, wait_for
 from agtrace.tasks.protocol import Ask, BaseTask, Options, Sample, Score, Script
 from agtrace.tasks.stored_scores import store_scores
 from agtrace.user_files import UserFileError, explain, load, shown
@@ -44,7 +45,9 @@ class FileTask(BaseTask):
 
     def __init__(self, name: str, file: Path) -> None:
         self.name, self.file, self._path = name, file, file.resolve()
-        self._task: Task = load(file, "TASK", "agtrace.Task(samples=[...])")
+        self._data = data_files(self._path)
+        with self._data.watching():
+            self._task: Task = load(file, "TASK", "agtrace.Task(samples=[...])")
         self._source = TaskSource(file)
         self._tool_errors: dict[str, str] = {}
         self._tool_mistake = ""
@@ -62,7 +65,9 @@ class FileTask(BaseTask):
         for index, tool in enumerate(self._task.tools):
             with self._checking("tools", index):
                 is_server = isinstance(tool, McpServer)
-                self._tools.append(tool if is_server else function_tool(tool, self._note_tool_error))
+                self._tools.append(
+                    tool if is_server else function_tool(tool, self._note_tool_error, self._data.watching)
+                )
         with self._checking("score"):
             if self._task.score is not None and not _takes_two_arguments(self._task.score):
                 raise TypeError("it must be a function of (answer, sample)")
@@ -109,10 +114,24 @@ class FileTask(BaseTask):
         return {name: short_hash(ascii(part).encode()) for name, part in parts.items()}
 
     def code_digest(self) -> str:
-        words = (word for tool in self._tools if isinstance(tool, McpServer) for word in command_of(tool)[1:])
-        scripts = [self._path.parent / word for word in words if word.endswith((".py", ".js", ".mjs", ".ts"))]
-        digests = [self._source.job_digest, *(short_hash(s.read_bytes()) for s in scripts if s.is_file())]
+        digests = [self._source.job_digest, *(short_hash(s.read_bytes()) for s in self._server_scripts())]
         return short_hash(ascii(digests).encode())
+
+    def _server_arguments(self) -> list[str]:
+        return [word for tool in self._tools if isinstance(tool, McpServer) for word in command_of(tool)[1:]]
+
+    def _server_scripts(self) -> list[Path]:
+        words = (word for word in self._server_arguments() if word.endswith((".py", ".js", ".mjs", ".ts")))
+        return [script for word in words if (script := self._path.parent / word).is_file()]
+
+    def check_resume(self, run: Run) -> None:
+        if edited := self._data.edited_since(run):
+            more = f" and {len(edited) - 1:,} more" if len(edited) > 1 else ""
+            raise UsageError(
+                f"{run.name!r} is a paid recording whose task read {shown(self._path.parent / edited[0])}"
+                f"{more}, which changed since. Undo the edit to carry on, keep both with another name, or "
+                "pass --force to replace it once the new run is whole."
+            )
 
     @contextlib.contextmanager
     def _open_tools(self) -> Iterator[list[Tool]]:
@@ -134,8 +153,10 @@ class FileTask(BaseTask):
         instructions = "\n\n".join(filter(None, [self._task.instructions, system])) or None
         history = [Turn(role, text) for role, text in turns]
         try:
-            with self._open_tools() as tools:
-                return ask(Job(sample.data["input"], instructions, history, tools, self._output_model))
+            with self._data.noted_in(sample.looked_up):
+                self._data.note_named_in(self._server_arguments(), self._server_scripts())
+                with self._open_tools() as tools:
+                    return ask(Job(sample.data["input"], instructions, history, tools, self._output_model))
         finally:
             if self._tool_mistake:
                 raise UserFileError(self._tool_mistake)
@@ -143,12 +164,24 @@ class FileTask(BaseTask):
     def _note_tool_error(self, name: str, error: Exception) -> None:
         if isinstance(error, NameError | ImportError):  # no argument of the model's can be the cause
             self._tool_mistake = explain(error, self._path)
+        elif isinstance(error, UnfitArgumentsError):
+            self._tool_errors.setdefault(
+                name,
+                f"the tool {name} did not run, and the model was told: {error} "
+                "To give the scripted model an argument, add a key of its name to the sample.",
+            )
         elif name not in self._tool_errors:
-            self._tool_errors[name] = " ".join(explain(error, self._path).split())[:300]
+            cause = " ".join(explain(error, self._path).split())[:300]
+            self._tool_errors[name] = f"the tool {name} raised, and the model was told: {cause}"
 
     def notes(self) -> list[str]:
+        changed = (shown(self._path.parent / name) for name in sorted(self._data.changed))
         return [
-            f"the tool {name} raised, and the model was told: {e}" for name, e in self._tool_errors.items()
+            *self._tool_errors.values(),
+            *(
+                f"{file} changed while the task ran, so samples may have seen different data."
+                for file in changed
+            ),
         ]
 
     def script(self, sample: Sample, job: Job) -> Script:

@@ -1,10 +1,12 @@
 """This module makes Python types from JSON Schemas, and example values for the scripted model."""
 
+import contextlib
 import functools
 import keyword
 import math
 import operator
 import re
+import string
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -25,6 +27,8 @@ _BOUNDS = {
     "minItems": "min_length",
     "maxItems": "max_length",
 }
+_ATOM = re.compile(r"(\((?:\?:|\?P<\w+>)?|\[(?:\\.|[^\]])+\]|\\.|.)((?:[?*+]|\{[0-9,]+\})?)\??")
+_CHARACTERS = "a1" + string.printable
 _FORMATS = {
     "date": "2025-01-15",
     "date-time": "2025-01-15T09:00:00Z",
@@ -104,7 +108,7 @@ def model_of(schema: Schema, root: Schema, name: str, depth: int = 0) -> type[Ba
 
 
 def example(schema: Any, root: Schema, depth: int = 0) -> Any:
-    """Return a value that fits a part of the schema `root`. Only its own `examples` can meet a `pattern`."""
+    """Return a value that fits a part of the schema `root`. It meets a `pattern` that is not intricate."""
     schema = _resolved(schema, root)
     if values := [schema["const"]] if "const" in schema else schema.get("examples") or schema.get("enum"):
         return values[0]
@@ -129,7 +133,31 @@ def example(schema: Any, root: Schema, depth: int = 0) -> Any:
         case "null":
             return None
     text = "example".ljust(schema.get("minLength", 0), "x")[: schema.get("maxLength")]
-    return _FORMATS.get(schema.get("format", ""), text)
+    text = _FORMATS.get(schema.get("format", ""), text)
+    with contextlib.suppress(re.error, OverflowError):
+        if (pattern := schema.get("pattern")) and not re.search(pattern, text):
+            return _example_match(pattern)
+    return text
+
+
+def _example_match(pattern: str) -> str:
+    """Return a short text for a regular expression, with the first choice wherever it gives several."""
+    groups = [[""]]  # for each group that is open, the text of each of its alternatives so far
+    for atom, repeat in _ATOM.findall(pattern):
+        if atom[0] == "(":
+            groups.append([""])
+        elif atom == "|":
+            groups[-1].append("")
+        elif atom not in ("^", "$"):
+            is_closing = atom == ")" and len(groups) > 1
+            text = (
+                groups.pop()[0]
+                if is_closing
+                else next((c for c in (*_CHARACTERS, atom[-1]) if re.fullmatch(atom, c)), "")
+            )
+            least = re.match(r"\{([0-9]{1,3})", repeat)
+            groups[-1][-1] += text * (int(least[1]) if least else repeat[:1] not in ("?", "*"))
+    return groups[0][0]
 
 
 def _example_number(schema: Schema) -> float:

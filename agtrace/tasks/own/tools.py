@@ -5,15 +5,20 @@ import inspect
 import threading
 import typing
 from collections.abc import Callable, Sequence
-from functools import cache
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from typing import Any
 
-from pydantic import validate_call
+from pydantic import ValidationError, validate_call
 from pydantic_core import to_json
 
 from agtrace.adapters._chat import tool_schema
 
 Tool = Callable[..., str]
+
+
+class UnfitArgumentsError(Exception):
+    """A model's arguments do not fit a tool's type hints, so the tool did not run."""
 
 
 def make_tool(
@@ -33,11 +38,15 @@ def make_tool(
     return tool
 
 
-def function_tool(function: Any, on_error: Callable[[str, Exception], None]) -> Tool:
+def function_tool(
+    function: Any,
+    on_error: Callable[[str, Exception], None],
+    around: Callable[[], AbstractContextManager[None]],
+) -> Tool:
     """Return a function as a tool that is synchronous, has every type hint, and returns text.
 
-    If the function raises, `on_error` gets its name and the error, and the error is the result.
-    Raises a `TypeError` if no model could call the function.
+    Each call runs within `around()`. If the function raises, `on_error` gets its name and the error, and
+    the error is the result. Raises a `TypeError` if no model could call the function.
     """
     if not inspect.isroutine(function) or not function.__name__.isidentifier():
         raise TypeError("a tool must be a plain function made with `def`, or an `agtrace.McpServer`")
@@ -48,16 +57,29 @@ def function_tool(function: Any, on_error: Callable[[str, Exception], None]) -> 
 
     def call(*arguments: Any, **keywords: Any) -> str:
         try:
-            return result_text(wait_for(validated(*arguments, **keywords)))
+            run = _bound(convert, arguments, keywords)
+            with around():
+                return result_text(wait_for(run()))
         except Exception as error:
             on_error(name, error)
-            return f"{type(error).__name__}: {error}"
+            return (
+                str(error) if isinstance(error, UnfitArgumentsError) else f"{type(error).__name__}: {error}"
+            )
 
     # Some frameworks pass plain JSON, where the function expects a date, an enum or a model.
-    validated = validate_call(make_tool(name, None, parameters, function))
+    convert: Any = validate_call(make_tool(name, None, parameters, partial(partial, function)))  # type: ignore[arg-type]
     tool = make_tool(name, inspect.getdoc(function), parameters, call)
     tool_schema(tool)  # raises for a type that JSON cannot hold
     return tool
+
+
+def _bound(convert: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """Return the function with its arguments converted. pydantic's own message would name its version."""
+    try:
+        return convert(*arguments, **keywords)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        raise UnfitArgumentsError(f"The arguments do not fit. {'; '.join(faults)}.") from None
 
 
 def _typed(parameter: inspect.Parameter, hints: dict[str, Any]) -> inspect.Parameter:

@@ -1,12 +1,19 @@
 """Loading and checking a task file, in this process."""
 
 import itertools
+import re
+import sqlite3
 import sys
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
+from agtrace.adapters._chat import tool_schema
 from agtrace.errors import UsageError
+from agtrace.tasks.own.data_files import data_files
 from agtrace.tasks.own.schemas import example, model_of
 from agtrace.tasks.registry import get_task, name_of_file
 
@@ -98,3 +105,110 @@ def test_an_example_fits_its_schema_and_the_model_made_from_it():
     made = example(schema, schema)
     jsonschema.validate(made, schema)
     assert model_of(schema, schema, "Answer").model_validate(made).model_dump() == made
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"^\d{5}$",
+        r"^[A-Z]{2,3}-\d+$",
+        r"^(?:ORD|INV)_[0-9a-f]{8}(\.v\d)?$",
+        r"^\+?\d[^a-z]\w*?@$",
+        "^(a|b){2}x|y$",
+    ],
+)
+def test_an_example_meets_a_pattern(pattern):
+    assert re.search(pattern, example({"type": "string", "pattern": pattern}, {}))
+
+
+def call_tools(task, sample, **arguments):
+    return task.solve(sample, lambda job: [tool(**arguments) for tool in job.tools])
+
+
+def test_arguments_that_do_not_fit_are_told_apart_from_an_error_of_the_tool(load):
+    task, (sample,), _ = load(f"def f(n: int): return 1 // n\nTASK = agtrace.Task({SAMPLES}, tools=[f])")
+    (unfit,) = call_tools(task, sample, n="many")
+    assert unfit.startswith("The arguments do not fit. n: ") and "pydantic" not in unfit
+    assert "the tool f did not run" in task.notes()[0]
+    assert call_tools(task, sample, n="0")[0].startswith("ZeroDivisionError")
+
+
+def test_arguments_are_described_in_googles_style():
+    def ship(order: str, speed: int, note: str):
+        """Ship an order.
+        Args:
+            order (str): Its id,
+                such as A17.
+            speed:
+                In days.
+            note:
+
+        Returns:
+            Nothing.
+        """
+
+    schema = tool_schema(ship)
+    described = [each.get("description") for each in schema["parameters"]["properties"].values()]
+    assert (schema["description"], described) == (
+        "Ship an order.",
+        ["Its id, such as A17.", "In days.", None],
+    )
+
+
+def test_a_scorer_may_name_its_checks(load):
+    result = '{"correct": False, "checks": {"polite": True, "short": False, "dated": None}}'
+    task, (sample,), _ = load(f"TASK = agtrace.Task({SAMPLES}, score=lambda a, s: {result})")
+    score = task.scorer({})(sample, "Ada")
+    assert [check.outcome for check in score.checks] == ["passed", "failed", "not_applicable"]
+    assert (score.values, score.failure_kinds) == ({"correct": 0}, ["failed short"])
+
+
+READER = f"""
+import contextlib, pathlib, sqlite3, agtrace
+AT_START = open("start.txt").close(), open(".env").close(), open("api_key.txt").close()
+async def read():
+    with open("log.txt", "a") as log:
+        log.write("called")
+    with contextlib.closing(sqlite3.connect("shop.db")) as shop:
+        rows = shop.execute("select * from stock").fetchall()
+    return rows, pathlib.Path("orders.txt").read_text(), pathlib.Path("log.txt").read_text()
+TASK = agtrace.Task({SAMPLES}, tools=[read])
+"""
+
+
+def test_an_edit_is_seen_in_the_data_that_is_read_but_not_in_secrets_or_what_tools_write(
+    tmp_path, monkeypatch
+):
+    def execute(statement):
+        with closing(sqlite3.connect("shop.db", isolation_level=None)) as shop:
+            shop.execute(statement)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [*sys.path])
+    texts = list(map(Path, ["start.txt", ".env", "api_key.txt", "orders.txt", "log.txt"]))
+    for file in texts:
+        file.write_text("old")
+    execute("create table stock (item)")
+    Path("job.py").write_text(READER)
+    task = get_task(tmp_path / "job.py")
+    (sample,) = task.samples({}, scripted=True)
+    assert call_tools(task, sample) == ['[[],"old","oldcalled"]']
+    run, files = SimpleNamespace(samples={"1": sample}), data_files(task.file.resolve())
+    assert (files.edited_since(run), task.notes()) == ([], [])
+    for file in texts:
+        file.write_text("newer")
+    execute("insert into stock values (1)")
+    assert files.edited_since(run) == ["start.txt", "shop.db", "orders.txt"]
+    call_tools(task, sample)
+    assert task.notes()[0].startswith("orders.txt changed while the task ran")
+
+
+def test_the_files_that_a_server_names_are_noted(tmp_path):
+    (tmp_path / "data").mkdir()
+    for name in ("data/policy.json", "rates.csv", "unused.csv"):
+        (tmp_path / name).touch()
+    (tmp_path / "server.py").write_text('POLICY = HERE / "data" / "policy.json"')
+    files, looked_up = data_files(tmp_path / "job.py"), {}
+    with files.noted_in(looked_up):
+        files.note_named_in(["server.py", "--rates=rates.csv"], [tmp_path / "server.py"])
+    assert list(looked_up["files"]) == ["rates.csv", "data/policy.json"]
