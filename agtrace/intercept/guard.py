@@ -114,7 +114,7 @@ class Guard:
         return is_own
 
     def _serves_model(self, host: str, port: int) -> bool:
-        return serves_models(f"https://{host}") or _is_among(host, port, self._models)
+        return serves_models(host) or _is_among(host, port, self._models)
 
     def _passes(self, host: str, port: int) -> bool:
         return _is_among(host, port, self._allowed) and not self._serves_model(host, port)
@@ -122,7 +122,7 @@ class Guard:
     def resolve_allowed_names(self) -> None:
         """Allow the addresses of the allowed names too, for connections that are seen only by address."""
         for host, port in tuple(self._allowed):
-            if not serves_models(f"https://{host}"):
+            if not serves_models(host):
                 with Forwarding(), contextlib.suppress(OSError):
                     self._allowed |= {(str(found[4][0]), port) for found in socket.getaddrinfo(host, port)}
 

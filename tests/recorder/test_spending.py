@@ -14,6 +14,8 @@ import pytest
 
 import agtrace as api
 from agtrace.intercept import isolation
+from agtrace.intercept.findings import Findings
+from agtrace.intercept.guard import Guard
 from tests.recorder.clients import ask
 from tests.recorder.programs import program
 from tests.recorder.upstream import Handler, question
@@ -218,6 +220,13 @@ def test_a_replay_takes_away_every_key_that_pays_for_a_model(upstream, store, mo
             "db-0123456789",
         ]
     assert {name: os.environ[name] for name in keys} == keys
+
+
+@pytest.mark.parametrize(("host", "passes"), [("api.openai.com", False), ("db.test", True)])
+def test_allow_does_not_cover_a_raw_connection_to_a_providers_host(host, passes, tmp_path):
+    findings = Findings(tmp_path)
+    Guard(tmp_path, findings, [host], [], live=True).unrecordable("a WebSocket", host, 443)
+    assert [("serves a model" in text) for text in findings.of_kind("escape")] == ([] if passes else [True])
 
 
 def test_allow_does_not_cover_a_paid_api_that_is_not_read_or_a_raw_connection(upstream, store):
