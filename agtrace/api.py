@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 from agtrace.cassettes.store import Store
 from agtrace.errors import RecordingError, ReplayError
 from agtrace.report.text import printable
+from agtrace.startup_cost import garbage_collection_paused
 
 if TYPE_CHECKING:
     from agtrace.cassettes.run import Run
@@ -34,6 +35,7 @@ class Block:
 
         return LoadedRun(self._program.run.reopened())
 
+    @garbage_collection_paused()
     def __enter__(self) -> Self:
         from agtrace.recorder.in_process import capturing
         from agtrace.recorder.program import open_program
@@ -84,6 +86,7 @@ def _opened(runs: "Sequence[Location | LoadedRun]", dir: Location | None, task: 
     return [run.run if isinstance(run, LoadedRun) else next(named) for run in runs]
 
 
+@garbage_collection_paused()
 def recording(
     name: str,
     *,
@@ -105,6 +108,7 @@ def recording(
     return Block(lifecycle.recording(_fixed_store(dir), name, program_manifest(), options))
 
 
+@garbage_collection_paused()
 def replaying(
     name: Location,
     *,

@@ -1,5 +1,5 @@
 """This module reads the files that may have written a recording's prompts, from its processes' notes."""
-# ruff: noqa: PTH116, PTH118, PTH119, PTH120 (thousands of paths after every test: pathlib is too slow)
+# ruff: noqa: PTH116, PTH118, PTH119, PTH120, PTH123 (thousands of paths after every test: pathlib is too slow)
 
 import contextlib
 import json
@@ -253,7 +253,10 @@ class SourceFiles:
 
 
 def _read_text(path: str) -> str:
-    return Path(path).read_text(encoding="utf-8-sig", errors="replace")
+    """Return a file's text. For many small files, this is three times faster than opening them as text."""
+    with open(path, "rb", buffering=0) as file:
+        text = file.read().decode(errors="replace").removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _originals(built: SourceFile) -> list[SourceFile]:

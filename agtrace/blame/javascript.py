@@ -9,20 +9,22 @@ from urllib.parse import unquote
 
 import orjson
 
+from agtrace.startup_cost import compile_on_use
+
 SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 
 _QUOTED = r""" "(?:[^"\\\n]++|\\.)*+" | '(?:[^'\\\n]++|\\.)*+' """
 _TOKEN = rf"""//[^\n]*+ | /\*.*?(?:\*/|\Z) | ({_QUOTED}) ((?: \s*+\+\s*+ (?:{_QUOTED}) )*+) | [`/]"""
-_IN_CODE = re.compile(_TOKEN, re.VERBOSE | re.DOTALL)
-_IN_PLACEHOLDER = re.compile(_TOKEN + "| [{}]", re.VERBOSE | re.DOTALL)
-_ADDED = re.compile(rf"([\s+]*)({_QUOTED})", re.VERBOSE | re.DOTALL)
-_TEMPLATE_TEXT = re.compile(r"(?:[^`\\$]++|\\.|\$(?!\{))*+", re.DOTALL)
-_REGEX = re.compile(r"/(?:[^/\\\n\[]|\\.|\[(?:[^\]\\\n]|\\.){0,500}+\]){1,2000}+/")
-_BEFORE_REGEX = re.compile(r"(?:[(,=:\[!&|?{};>+*%~^-]|\b(?:return|case|typeof))\s*\Z")
+_IN_CODE = compile_on_use(_TOKEN, re.VERBOSE | re.DOTALL)
+_IN_PLACEHOLDER = compile_on_use(_TOKEN + "| [{}]", re.VERBOSE | re.DOTALL)
+_ADDED = compile_on_use(rf"([\s+]*)({_QUOTED})", re.VERBOSE | re.DOTALL)
+_TEMPLATE_TEXT = compile_on_use(r"(?:[^`\\$]++|\\.|\$(?!\{))*+", re.DOTALL)
+_REGEX = compile_on_use(r"/(?:[^/\\\n\[]|\\.|\[(?:[^\]\\\n]|\\.){0,500}+\]){1,2000}+/")
+_BEFORE_REGEX = compile_on_use(r"(?:[(,=:\[!&|?{};>+*%~^-]|\b(?:return|case|typeof))\s*\Z")
 _MAX_NESTING = 50
 _MAX_MAP_BYTES = 64 * 2**20
 _MAP_COMMENT = "//# sourceMappingURL="
-_BUNDLER_PREFIX = re.compile(r"^[\w-]+://[^/]*/")
+_BUNDLER_PREFIX = compile_on_use(r"^[\w-]+://[^/]*/")
 
 
 def is_javascript(path: str, source: str) -> bool:

@@ -43,7 +43,7 @@ class CodeNotes:
         self._started = time.time_ns()
         self._module_count = 0
         self._modules: set[str] = set()
-        self._functions: dict[int, CodeType] = {}  # by id: hashing code is slow
+        self._functions: set[tuple[str, int, str]] = set()
         self._opened: set[str] = set()
         self._newly_opened: list[str] = []
         self._children: set[tuple[str, ...]] = set()
@@ -84,8 +84,9 @@ class CodeNotes:
         known, functions = self._functions, []
         frame: FrameType | None = sys._getframe(1)
         while frame:
-            if id(code := frame.f_code) not in known:
-                known[id(code)] = code
+            code = frame.f_code  # hashing it is slow, and `id` would call the audit hook
+            if (place := (code.co_filename, code.co_firstlineno, code.co_name)) not in known:
+                known.add(place)
                 functions.append(code)
             frame = frame.f_back
         if functions or self._newly_opened or len(sys.modules) != self._module_count:

@@ -13,6 +13,7 @@ from agtrace.blame.attribution import SENTENCE
 from agtrace.blame.files import Placed, SourceFile, SourceFiles
 from agtrace.blame.schemas import Declarations
 from agtrace.blame.templates import Template, words
+from agtrace.blame.texts import quoted_mask
 
 _MAX_LINE = 300
 _MAX_LINES = 200
@@ -62,12 +63,13 @@ class Markup:
                     for form in _forms(template, file):
                         self._forms.setdefault(form.opening[:1] or "0", []).append(form)
 
-    def place(self, text: str, placed: list[Placed], quoted: bytearray | None) -> list[Placed]:
-        """Return `placed` with the markup next to it, or at the text's ends. `quoted` marks others' words."""
+    def place(self, text: str, placed: list[Placed], quotes: list[str]) -> list[Placed]:
+        """Return `placed` with the markup next to it, or at the text's ends. `quotes` are others' words."""
         if not self._forms:
             return placed
         authors = {found.file for found in placed}
-        added = []
+        added: list[Placed] = []
+        quoted: bytearray | None = None
         for before, after in zip([None, *placed], [*placed, None], strict=True):
             start, end = before.end if before else 0, after.start if after else len(text)
             neighbours = {found.file for found in (before, after) if found}
@@ -76,7 +78,7 @@ class Markup:
             done: set[int] = set()
             for lines in (head, tail[::-1]):
                 for first, last in lines[:_MAX_LINES]:
-                    if last in done or (quoted and quoted.find(1, first, last) >= 0):
+                    if last in done:
                         break
                     done.add(last)
                     beside = [n for n in (after, before) if n and (n.start == last or n.end == first)]
@@ -84,6 +86,10 @@ class Markup:
                         is_whole = True
                     else:
                         found, is_whole = self._line(text, first, last, neighbours, authors)
+                    if quotes and (found or is_whole):  # most texts never get here, and the search is slow
+                        quoted, quotes = quoted_mask(text, quotes), []
+                    if quoted and quoted.find(1, first, last) >= 0:
+                        break
                     added += found
                     if not is_whole:
                         break

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 from agtrace.blame.files import Placed, SourceFile, SourceFiles
 from agtrace.blame.mcp import without_prefixes
+from agtrace.startup_cost import compile_on_use
 
-_DEFINITION = re.compile(r"\b(?:class|def|function|const|let|var) +(\w+)")
-_FIELD = re.compile(r"(?:^|[{,] )(\w+)\??: ", re.MULTILINE)
-_COMMENT = re.compile(r"//[^\n]*")
-_PROPERTIES = re.compile(r"""["']properties\\?["']: ?\{""")
-_DESCRIPTION = re.compile(r"""["']description\\?["']: ?\\?["']""")
-_JSON_TOKEN = re.compile(r"""("(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')(:?)|[{}]""")
-_SCHEMA_START = re.compile(
+_DEFINITION = compile_on_use(r"\b(?:class|def|function|const|let|var) +(\w+)")
+_FIELD = compile_on_use(r"(?:^|[{,] )(\w+)\??: ", re.MULTILINE)
+_COMMENT = compile_on_use(r"//[^\n]*")
+_PROPERTIES = compile_on_use(r"""properties(?<=["']properties)\\?["']: ?\{""")
+_DESCRIPTION = compile_on_use(r"""["']description\\?["']: ?\\?["']""")
+_JSON_TOKEN = compile_on_use(r"""("(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')(:?)|[{}]""")
+_SCHEMA_START = compile_on_use(
     r"""\{\s*["'](?:\$defs|\$schema|definitions|additionalProperties"""
     r"""|description|properties|required|title|type) ?["']:"""
 )

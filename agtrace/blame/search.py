@@ -1,9 +1,8 @@
 """This module finds the file and line that wrote each part of a finished recording's prompts."""
 
 import contextlib
-import gc
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -14,9 +13,10 @@ from agtrace.blame.index import FragmentIndex
 from agtrace.blame.markup import Markup
 from agtrace.blame.matches import TemplateMatch, find_matches
 from agtrace.blame.schemas import Declarations
-from agtrace.blame.texts import PromptText, distinct_texts
+from agtrace.blame.texts import PromptText, distinct_texts, quoted_mask
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import Authored, source_line, text_id
+from agtrace.startup_cost import garbage_collection_paused
 
 _TEXTS_PER_BATCH = 300
 
@@ -44,14 +44,14 @@ def write_sources(run: Run, scratch: Path, writer: str = "") -> None:
 def place(texts: Iterable[PromptText], scratch: Path) -> Generator[tuple[str, list[Authored]], None, None]:
     """Yield the `text_id` and the placed stretches of each text that has any."""
     with _lock:
-        with _collector_paused():
+        with garbage_collection_paused():
             sources = SourceFiles(scratch, _index)
         attributor, declarations = Attributor(sources), Declarations(sources)
         markup = Markup(sources, declarations)
-        searched = (_search(text, sources, attributor) for text in texts)
+        searched = ((text, _likely_matches(text, sources, attributor)) for text in texts)
         while batch := list(islice(searched, _TEXTS_PER_BATCH)):
             markup.add_authors(attributor.authors)
-            for text, matches, quoted in batch:
+            for text, matches in batch:
                 placed = attributor.attribute(text.kind, matches)
                 if text.server and not any(found.file.is_server for found in placed):
                     yield text_id(text.text), [Authored(0, len(text.text), "framework", text.server)]
@@ -61,7 +61,8 @@ def place(texts: Iterable[PromptText], scratch: Path) -> Generator[tuple[str, li
                 elif text.kind == "output_schema":
                     placed = declarations.place_json(text.text, placed, text.name)
                 elif text.kind in ("instructions", "user"):
-                    placed = markup.place(text.text, declarations.place_json(text.text, placed), quoted)
+                    quotes = [*text.replies, *text.given] if text.kind == "user" or matches else []
+                    placed = markup.place(text.text, declarations.place_json(text.text, placed), quotes)
                 if placed:
                     yield (
                         text_id(text.text),
@@ -72,35 +73,15 @@ def place(texts: Iterable[PromptText], scratch: Path) -> Generator[tuple[str, li
                     )
 
 
-def _search(
-    text: PromptText, sources: SourceFiles, attributor: Attributor
-) -> tuple[PromptText, list[TemplateMatch], bytearray | None]:
-    """Return a text with its likely matches, and a mask of what the model or the task wrote in it."""
+def _likely_matches(text: PromptText, sources: SourceFiles, attributor: Attributor) -> list[TemplateMatch]:
     if text.kind in ("instructions", "user"):
         sources.add_mentioned(text.text)
     found = list(find_matches(text.text, _index, sources.files)) if sources.files else []
-    kept = attributor.collect(text.kind, _not_quoted(found, text, sources)) if found else []
-    return (
-        text,
-        kept,
-        _covered(text.text, [*text.replies, *text.given]) if text.kind == "user" or kept else None,
-    )
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pause garbage collection, which indexing would set off many times with nothing to free."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+    return attributor.collect(text.kind, _not_quoted(found, text, sources)) if found else []
 
 
 def _not_quoted(found: list[TemplateMatch], text: PromptText, sources: SourceFiles) -> list[TemplateMatch]:
-    replies, given = _covered(text.text, text.replies), _covered(text.text, text.given)
+    replies, given = quoted_mask(text.text, text.replies), quoted_mask(text.text, text.given)
     said = "\n".join(text.replies) if text.kind == "assistant" else ""  # a framework may quote it in part
     if not (replies or given or said):
         return found
@@ -112,15 +93,3 @@ def _not_quoted(found: list[TemplateMatch], text: PromptText, sources: SourceFil
         if stretches := [s for s in stretches if not said or text.text[s.start : s.end] not in said]:
             kept.append(replace(match, stretches=stretches))
     return kept
-
-
-def _covered(text: str, quotes: Iterable[str]) -> bytearray | None:
-    """Return a 1 for each character that belongs to a quote, or None if the text holds no quote."""
-    mask = None
-    for quote in {quote.strip() for quote in quotes} - {""}:
-        at = text.find(quote)
-        while at >= 0:
-            mask = mask or bytearray(len(text))
-            mask[at : at + len(quote)] = b"\1" * len(quote)
-            at = text.find(quote, at + len(quote))
-    return mask

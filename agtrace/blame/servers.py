@@ -11,15 +11,16 @@ from itertools import pairwise
 from pathlib import Path
 
 from agtrace.blame import javascript
+from agtrace.startup_cost import compile_on_use
 
 _MAX_FILES = 400
 _MAX_BYTES = 16 * 2**20
-_SPEAKS_MCP = re.compile(r"modelcontextprotocol|tools/list|(?:import|from|require)\b[^\n]{0,60}mcp")
-_PYTHON_IMPORT = re.compile(
+_SPEAKS_MCP = compile_on_use(r"modelcontextprotocol|tools/list|(?:import|from|require)\b[^\n]{0,60}mcp")
+_PYTHON_IMPORT = compile_on_use(
     r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]{0,2000}\)|[\w., ]+)", re.MULTILINE
 )
-_NODE_IMPORT = re.compile(r"""\b(?:from|import|require)\s*\(?\s*["']([^"'\n]+)["']""")
-_SDK = re.compile(r"(?:fast)?mcp(?:$|[./_]types|[./])|@modelcontextprotocol/")
+_NODE_IMPORT = compile_on_use(r"""\b(?:from|import|require)\s*\(?\s*["']([^"'\n]+)["']""")
+_SDK = compile_on_use(r"(?:fast)?mcp(?:$|[./_]types|[./])|@modelcontextprotocol/")
 
 
 def server_files(command: list[str], cwd: str, variables: dict[str, str]) -> list[str]:

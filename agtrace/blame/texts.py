@@ -37,6 +37,18 @@ class PromptText(NamedTuple):
     """For a tool's schema, the MCP server that listed it in the recorded traffic."""
 
 
+def quoted_mask(text: str, quotes: Iterable[str]) -> bytearray | None:
+    """Return a 1 for each character that belongs to a quote, or None if the text holds no quote."""
+    mask = None
+    for quote in {quote.strip() for quote in quotes} - {""}:
+        at = text.find(quote)
+        while at >= 0:
+            mask = mask or bytearray(len(text))
+            mask[at : at + len(quote)] = b"\1" * len(quote)
+            at = text.find(quote, at + len(quote))
+    return mask
+
+
 def distinct_texts(run: Run) -> Iterator[PromptText]:
     """Yield each text of the run's prompts once, in order."""
     from agtrace.billing.tokens.counting import count_calls
@@ -53,9 +65,8 @@ def distinct_texts(run: Run) -> Iterator[PromptText]:
                     seen.add(hash(text))
                     if not (kind == "assistant" and name):  # a tool call is the model's
                         server = tool_lists.server_of(name, text) if kind == "tool_schema" else None
-                        yield PromptText(
-                            kind, text, replies if kind != "instructions" else (), given, name, server
-                        )
+                        said = tuple(replies) if kind != "instructions" else ()
+                        yield PromptText(kind, text, said, given, name, server)
             replies.extend([call.reply.text, *(tool_call.arguments for tool_call in call.reply.tool_calls)])
 
 

@@ -1,7 +1,6 @@
 """This module converts an exchange to and from an item of a vcrpy cassette's `interactions`."""
 
 import base64
-import re
 from typing import Any
 
 import orjson
@@ -9,15 +8,16 @@ import orjson
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.compression import decompressed, without_encoding
 from agtrace.cassettes.exchange import Exchange, Headers, RecordedRequest
+from agtrace.startup_cost import compile_on_use
 
 HEADER = b"version: 1\ninteractions:\n"
 EXTRA_KEY = "agtrace"
 
 # JSON allows these raw, but a YAML reader rejects them or takes them for line breaks.
-_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_UNSAFE_IN_YAML = compile_on_use("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 # Some recorders decompress a body and keep the header which says that it is compressed.
 _PLAIN_STARTS = (b'{"', b"{\n", b"[{", b"data:", b"event:")
-_BINARY = re.compile(rb'("body":|"string":) !!binary ("[A-Za-z0-9+/=]*")')
+_BINARY = compile_on_use(rb'("body":|"string":) !!binary ("[A-Za-z0-9+/=]*")')
 
 
 def _stored_body(body: bytes) -> str | orjson.Fragment:

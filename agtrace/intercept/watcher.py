@@ -36,6 +36,8 @@ class ChildWatcher:
         self._scratch = scratch
         self._guard = guard
         self._older = set(psutil.Process().children(recursive=True))
+        self._known: tuple[list[int], set[psutil.Process]] = [], set()
+        """The machine's process ids at the last look, and the children among them."""
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="agtrace-watcher", daemon=True)
         self._thread.start()
@@ -51,20 +53,25 @@ class ChildWatcher:
 
     def look(self, *, also_hooked: bool = False) -> None:
         """Check the children now. `also_hooked` finds servers that native code in a hooked child started."""
-        for child in set(psutil.Process().children(recursive=True)) - self._older:
+        for child in self._children():
             with contextlib.suppress(psutil.Error, OSError):  # it may have ended, or belong to another user
-                name = child.name()
                 is_hooked = has_flag(self._scratch, f"hooked-{child.pid}") and _runs_python(child)
                 if (also_hooked or not is_hooked) and self._is_ours(child):
-                    self._check(child, name, is_hooked=is_hooked)
+                    self._check(child, is_hooked=is_hooked)
                 if self._on_child and self._is_ours(child):
                     self._on_child(child.cmdline(), child.cwd(), child.environ())
+
+    def _children(self) -> set[psutil.Process]:
+        """Return the session's processes. Finding them reads all on the machine, so it waits for a change."""
+        if (ids := psutil.pids()) != self._known[0]:
+            self._known = ids, set(psutil.Process().children(recursive=True)) - self._older
+        return self._known[1]
 
     def _is_ours(self, child: psutil.Process) -> bool:
         return child.environ().get(SESSION_VARIABLE, str(self._scratch)) == str(self._scratch)
 
-    def _check(self, child: psutil.Process, name: str, *, is_hooked: bool) -> None:
-        connections = child.net_connections("tcp")
+    def _check(self, child: psutil.Process, *, is_hooked: bool) -> None:
+        name, connections = child.name(), child.net_connections("tcp")
         for connection in connections:
             if connection.status == psutil.CONN_LISTEN and connection.laddr:
                 set_flag(self._scratch, f"listens-{connection.laddr.port}")

@@ -10,11 +10,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agtrace.cassettes.files import parse_json
 from agtrace.cassettes.run import Run
 from agtrace.errors import AgtraceError
-from agtrace.otel.spans import Span, spans_in
+
+if TYPE_CHECKING:
+    from agtrace.otel.spans import Span
 
 VARIABLE = "AGTRACE_EXPORT"
 
@@ -60,7 +63,9 @@ class LiveExport:
     def _files(self) -> list[Path]:
         return [path for folder in self._folders for path in folder.glob("spans*.jsonl")]
 
-    def _new_spans(self) -> Iterator[Span]:
+    def _new_spans(self) -> Iterator["Span"]:
+        from agtrace.otel.spans import spans_in
+
         for path in self._files():
             for line in _whole_lines(path, self._offsets.setdefault(path, 0)):
                 self._offsets[path] += len(line)

@@ -158,6 +158,8 @@ def _attributes_json(values: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _value_json(value: Any) -> dict[str, Any]:
+    if type(value) is str and value.isascii():  # the usual case
+        return {"stringValue": value}
     if isinstance(value, bool):
         return {"boolValue": value}
     if isinstance(value, int):

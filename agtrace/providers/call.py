@@ -18,6 +18,7 @@ from agtrace.providers.reply import BATCH, STANDARD, Reply, Usage
 from agtrace.providers.reply_builder import read_usage, tier_named, total
 from agtrace.providers.settings import normalised
 from agtrace.providers.values import Json, as_text, obj, objects, parse, string
+from agtrace.startup_cost import compile_on_use
 
 CallOutcome = Literal["answered", "abandoned", "broken", "refused", "unanswered"]
 """How a model call ended.
@@ -37,7 +38,7 @@ _WEB_PAGE = re.compile(rb"\s*<")
 # A gateway or the provider's edge stopped waiting, while the model may have gone on working.
 _GAVE_UP_WAITING = (408, 499, 504, 524)
 # A client's error is stored as `ClassName: message`. requests and urllib name the cause in the message only.
-_NEVER_CONNECTED = re.compile(
+_NEVER_CONNECTED = compile_on_use(
     r"^[^:]*(Connect(Error|Timeout)|ClientConnector|Connection(Refused|Timeout)|(New|Endpoint|Proxy)Connection"
     r"|NameResolution|gaierror|PoolTimeout|ProxyError|SSLCertVerification|UnsupportedProtocol|InvalidURL"
     r"|LocalProtocolError)"

@@ -1,6 +1,9 @@
 """This module names the provider behind a URL, in OpenTelemetry's words (`gen_ai.provider.name`)."""
 
+import functools
 import re
+
+from agtrace.startup_cost import compile_on_use
 
 _PROVIDERS = {
     "openai.com": "openai",
@@ -28,9 +31,9 @@ _PROVIDERS = {
     "together.xyz": "together",
     "voyageai.com": "voyageai",
 }
-_KNOWN_HOST = re.compile(rf"\w+://(?:[^/?#]*[.@-])??({'|'.join(map(re.escape, _PROVIDERS))})(?:[:/]|$)")
+_KNOWN_HOST = compile_on_use(rf"\w+://(?:[^/?#]*[.@-])??({'|'.join(map(re.escape, _PROVIDERS))})(?:[:/]|$)")
 # Providers also run storage, sign-in and telemetry under their domains, so a domain alone is not enough.
-_MODEL_HOST = re.compile(
+_MODEL_HOST = compile_on_use(
     r"""(?x)
       (.+\.)?api\.(openai|anthropic|cohere|deepseek|groq|voyageai)\.com
     | api\.(deepgram|assemblyai|replicate|deepinfra)\.com | api\.(stability|jina|moonshot|sambanova|z)\.ai
@@ -46,6 +49,7 @@ _MODEL_HOST = re.compile(
 )
 
 
+@functools.lru_cache(256)
 def known_provider(url: str) -> str | None:
     """Return the provider that owns the URL's domain, or None."""
     found = _KNOWN_HOST.match(url.lower())

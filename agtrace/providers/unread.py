@@ -7,8 +7,9 @@ from agtrace.cassettes.exchange import Exchange, header
 from agtrace.providers.events import read_events
 from agtrace.providers.hosts import serves_models
 from agtrace.providers.values import Json, obj, objects, parse, string
+from agtrace.startup_cost import compile_on_use
 
-_FREE_ANYWHERE = re.compile(
+_FREE_ANYWHERE = compile_on_use(
     r"""(?ix)
     # Counting tokens, and moderation.
       [/:](count[-_]?tokens|compute[-_]?tokens|input_tokens|(de)?tokeni[sz]e(r|-text)?|estimate-token-count)\b
@@ -21,7 +22,7 @@ _FREE_ANYWHERE = re.compile(
     """
 )
 """Paths that are free although their bodies may look like a model call's, or quote one."""
-_FREE_AT_A_PROVIDER = re.compile(
+_FREE_AT_A_PROVIDER = compile_on_use(
     r"""(?ix)
     # Storing things, which costs nothing until a model uses them.
       /(files|uploads?|datasets|skills|vaults|memory_stores|environments)(/|$)
@@ -32,7 +33,7 @@ _FREE_AT_A_PROVIDER = re.compile(
     | /realtime/(transcription_)?sessions$ | /api/(eval|claude_code|claude_cli\w*)(/|$)
     """
 )
-_PAID_ANYWHERE = re.compile(
+_PAID_ANYWHERE = compile_on_use(
     r"""(?x)
     ( /images/(generations|edits|variations) | /audio/(speech|transcriptions|translations)
     | /(v1|openai)/threads(/[^/]+)?/runs(/[^/]+/submit_tool_outputs)? | /fine_tuning/jobs
@@ -46,16 +47,16 @@ _PAID_ANYWHERE = re.compile(
     )$
     """
 )
-_LIVE_SESSION = re.compile(r"/realtime$|/responses$|BidiGenerate")
-_MODEL_NAME = re.compile(
+_LIVE_SESSION = compile_on_use(r"/realtime$|/responses$|BidiGenerate")
+_MODEL_NAME = compile_on_use(
     r"(?i)gpt|claude|gemini|gemma|llama|[mx]istral|mixtral|qwen|deepseek|grok|sonar|kimi|glm-|\bo[134]\b|command-"
     r"|embed|rerank|whisper|tts|dall-e|imagen|sora|veo-|flux|diffusion|voyage|jina|eleven_|ocr"
 )
-_MAY_NAME_A_MODEL = re.compile(rb'"(model(_id)?|contents|max_new_tokens|max_tokens)"\s*:')
-_MODEL_IN_A_FORM = re.compile(rb'name="model"\r\n\r\n([^\r]{1,100})')
+_MAY_NAME_A_MODEL = compile_on_use(rb'"(model(_id)?|contents|max_new_tokens|max_tokens)"\s*:')
+_MODEL_IN_A_FORM = compile_on_use(rb'name="model"\r\n\r\n([^\r]{1,100})')
 _INPUTS = ("messages", "message", "prompt", "input", "inputs", "query", "text", "document", "documents")
 _GENERATION_SETTINGS = ("max_tokens", "max_new_tokens", "max_output_tokens", "top_p")
-_TOKEN_COUNT = re.compile(r"(?i)(total_?)?(prompt|input|completion|output|total)_?token(s|_?count)")
+_TOKEN_COUNT = compile_on_use(r"(?i)(total_?)?(prompt|input|completion|output|total)_?token(s|_?count)")
 
 
 @functools.lru_cache(256)

@@ -30,15 +30,22 @@ def join_session(scratch: str | None) -> None:
         if not joined:
             with lock, scope.Forwarding():  # an import may itself open a socket or start a process
                 if not joined:
-                    from agtrace.recorder.session import Session
-
-                    joined.append(Session.of_another_process(scratch))
+                    joined.append(_open_session(scratch))
         return joined[0]
 
     scope.process_lane.name = os.environ.get(scope.LANE_VARIABLE, "")
     scope.process_scratch, scope.process_session = scratch, session
     install_hooks()
     scope.set_flag(scratch, f"hooked-{os.getpid()}")
+
+
+def _open_session(scratch: str) -> scope.Interceptor:
+    from agtrace.startup_cost import garbage_collection_paused
+
+    with garbage_collection_paused():
+        from agtrace.recorder.session import Session
+
+        return Session.of_another_process(scratch)
 
 
 def install_hooks() -> None:

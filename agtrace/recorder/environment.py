@@ -13,16 +13,17 @@ from agtrace.intercept.scope import SESSION_VARIABLE
 from agtrace.recorder.plan import SessionPlan
 from agtrace.redaction.environment import SEED_VARIABLE, sharing_seed
 from agtrace.redaction.secrets import REDACTED
+from agtrace.startup_cost import compile_on_use
 
 _STARTUP = str(Path(__file__).with_name("startup"))
-_ISOLATED_PYTHON = re.compile(
+_ISOLATED_PYTHON = compile_on_use(
     r"(?:^|[\s;&|('\"])((?:[^\s;&|('\"]*[/\\])?(?:python|pypy)[\d.]*t?(?:\.exe)?)['\"]?"
     r"((?:\s+(?:-[WX]\s*\S+|-[bBdiOPqRsuvxIES]+))+)"
 )
 
-_SHELL = re.compile(r"(.*/)?(ba|da|z|k)?sh")
-_INLINE_CODE = re.compile(r"^\S*(python|pypy)\S*(\s+-\w+)*\s+-c ")
-_NETWORK_WORDS = re.compile(r"http|socket|url|request|open|ssl|asyncio|subprocess|system|exec|runpy|path")
+_SHELL = compile_on_use(r"(.*/)?(ba|da|z|k)?sh")
+_INLINE_CODE = compile_on_use(r"^\S*(python|pypy)\S*(\s+-\w+)*\s+-c ")
+_NETWORK_WORDS = compile_on_use(r"http|socket|url|request|open|ssl|asyncio|subprocess|system|exec|runpy|path")
 
 
 def joining_variables(base: Mapping[str, str], scratch: Path) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """This module tells a resumed recording which of its paid calls it has not played yet."""
 
-import re
 from collections.abc import Iterable
 from itertools import accumulate, chain
 from zlib import crc32
@@ -9,8 +8,9 @@ from agtrace.cassettes.exchange import Exchange
 from agtrace.providers.registry import call_of, may_cost_money
 from agtrace.replay.player import Player
 from agtrace.replay.shared_files import SharedList, SharedTable, table_key, write_once
+from agtrace.startup_cost import compile_on_use
 
-_TIME_OR_ID = re.compile(
+_TIME_OR_ID = compile_on_use(
     rb"\d{4}-\d\d-\d\d[T ]?|\d\d?:\d\d[\d:.]*|\b1\d{9}[\d.]*"
     rb"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![a-z\d])[0-9a-f]{8,}\b"
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from agtrace.blame.loaded import code_notes_in
+from agtrace.blame.loaded import CodeNotes, code_notes_in
 from agtrace.cassettes.compression import decompressed
 from agtrace.cassettes.exchange import Exchange, Headers, RecordedRequest, header
 from agtrace.cassettes.run import Run
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from agtrace.recorder.writer import Writer
     from agtrace.redaction.redactor import Redactor
 
+_PLACEHOLDER = secrets.REDACTED.encode()
 _TELEMETRY_REPLY = Exchange("POST", "", {}, b"", 200, "OK", {"content-type": ["application/json"]}, b"{}")
 
 
@@ -88,9 +89,15 @@ class Session(scope.Interceptor):
         if self._writes:
             self._note_variables()
 
-    @cached_property
+    @property
     def redactor(self) -> "Redactor":
-        """Return the session's redactor. A replay whose requests all match exactly never needs one."""
+        """Return the session's redactor, which knows every variable that the program has set until now."""
+        self._note_variables()
+        return self._redactor
+
+    @cached_property
+    def _redactor(self) -> "Redactor":
+        """Return a new redactor, on first need. A replay whose requests all match exactly never has one."""
         from agtrace.redaction.redactor import Redactor
 
         redactor = Redactor.from_environment(self.scratch if self._writes else None)
@@ -118,8 +125,9 @@ class Session(scope.Interceptor):
             raise ReplayError(
                 "This thread or task has outlived the replay that started it, so it stays offline."
             )
-        if api_of(method, url) and not scope.forwarding.get():  # the proxy's own code wrote no prompt
-            self._note_code()
+        api = api_of(method, url)
+        if self._code_notes and api and not scope.forwarding.get():  # the proxy's own code wrote no prompt
+            _note_code(self._code_notes)
         if self._writes:
             self._note_variables()
         if (via_port or self.plan.has_base_urls) and self.guard.is_proxy_port(via_port or address_of(url)[1]):
@@ -128,10 +136,9 @@ class Session(scope.Interceptor):
         request = Exchange(method, url, sent, body, lane=lane)
         request.header_digests = digest_headers(sent, self._redacted)
         position = self.player.take_exact(request)
-        if position is not None and not self.plan.drift_to and api_of(method, url):
+        if position is not None and not self.plan.drift_to and api:
             return self._play(position, lane), NOT_RECORDED  # the usual case
 
-        self._note_variables()
         if header(request.request_headers, "upgrade").lower() == "websocket":
             self.guard.unrecordable("a WebSocket", *address_of(url))
             return None, NOT_RECORDED
@@ -174,27 +181,20 @@ class Session(scope.Interceptor):
 
         return Capture(request, keep_if_billed)
 
-    def _note_code(self) -> None:
-        if self._code_notes:
-            while scope.opened_files:
-                self._code_notes.opened(scope.opened_files.pop())
-            self._code_notes.note()
-
     def _note_variables(self) -> None:
-        redactor = self.redactor
+        """Learn the variables that the program has set. A session that writes may not put this off."""
+        redactor = self._redactor
         while scope.assigned_variables:
             with contextlib.suppress(KeyError):  # another thread took the last one
                 redactor.learn_variable(*scope.assigned_variables.pop())
 
     def _redacted(self, text: str) -> str:
-        self._note_variables()
         return self.redactor.header_value(text)
 
     def _play(self, position: int, lane: str) -> Playback:
         self.policy.played(position, lane)
         answer = self.player.exchanges[position]
-        if secrets.REDACTED.encode() in answer.response_body:
-            self._note_variables()
+        if _PLACEHOLDER in answer.response_body:
             answer = self.redactor.restored(answer)
         return Playback(answer, self.player, position, realtime=self.plan.realtime)
 
@@ -357,3 +357,9 @@ class Session(scope.Interceptor):
                 with contextlib.suppress(RecordingError):  # it is among the findings
                     writer.close()
         self.in_flight.close()
+
+
+def _note_code(notes: CodeNotes) -> None:
+    while scope.opened_files:
+        notes.opened(scope.opened_files.pop())
+    notes.note()

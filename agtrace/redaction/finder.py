@@ -13,6 +13,7 @@ import orjson
 
 from agtrace.redaction import shapes
 from agtrace.redaction.secrets import REDACTED, NameKind, name_kind
+from agtrace.startup_cost import compile_on_use
 
 Secrecy = Literal["credential", "unsure", "harmless"]
 """A `credential` says only who is asking. An `unsure` value looks secret, but may say what is asked for."""
@@ -37,41 +38,41 @@ class Found(NamedTuple):
 _SECRET_KINDS = ("password", "credential", "secret")
 _GIVEN = ("setting", "request")
 """The places in which the program holds or sends a value, so that a name alone says enough."""
-_STRUCTURE = re.compile(r"""[{\[]\s*["'{]""")
-_NAME = re.compile(
+_STRUCTURE = compile_on_use(r"""[{\[]\s*["'{]""")
+_NAME = compile_on_use(
     rb"(?:key|token|secret|pass|pw|auth|cred|sig|assertion|jwt)[\w.-]{0,30}+"
     rb"""(?:\\*+["']\]?)?(?:[ ]?[:=][ ]{0,3}|>|\r\n\r\n)"""
 )
 _NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum() or chr(byte) in "_-.")
-_ESCAPES = re.compile(rb"^(?:[nrt]|u[0-9a-f]{4})")
-_JSON_VALUE = re.compile(rb'"((?:[^"\\]|\\.)++)"')
-_NESTED_VALUE = re.compile(rb"""(\\+"|')((?:(?!\1).){1,4096}+)\1""")
-_LIST_GAP = re.compile(rb"[\[,](?:\s|\\n)*+")
-_XML_VALUE = re.compile(rb"([^<]++)</")
-_PART_VALUE = re.compile(rb"([^\r]++)")
-_PARAMETER_VALUE = re.compile(rb"""([^&#\s"'<>\\]++)""")
-_BARE_VALUE = re.compile(rb"""((?:(?i:bearer|basic|token) )?(?:[^\s"'<>\\,;]|\\/)++)""")
-_FORM = re.compile(rb"[^\s&]++&\S++")
-_AUTHENTICATES = re.compile(r"assertion|auth|jwt|bearer|pass|private", re.IGNORECASE)
-_SCHEME = re.compile(r"(?i:bearer|basic|token) +")
-_USERINFO = re.compile(rb"""://([^\s"'<>\\/?#,:@\[]*+)(?::(?!\d+[?#,])([^\s"'<>\\/]+))?@""")
-_BEARER = re.compile(rb"earer ([\w.~+/-]{12,}+=*)")
+_ESCAPES = compile_on_use(rb"^(?:[nrt]|u[0-9a-f]{4})")
+_JSON_VALUE = compile_on_use(rb'"((?:[^"\\]|\\.)++)"')
+_NESTED_VALUE = compile_on_use(rb"""(\\+"|')((?:(?!\1).){1,4096}+)\1""")
+_LIST_GAP = compile_on_use(rb"[\[,](?:\s|\\n)*+")
+_XML_VALUE = compile_on_use(rb"([^<]++)</")
+_PART_VALUE = compile_on_use(rb"([^\r]++)")
+_PARAMETER_VALUE = compile_on_use(rb"""([^&#\s"'<>\\]++)""")
+_BARE_VALUE = compile_on_use(rb"""((?:(?i:bearer|basic|token) )?(?:[^\s"'<>\\,;]|\\/)++)""")
+_FORM = compile_on_use(rb"[^\s&]++&\S++")
+_AUTHENTICATES = compile_on_use(r"assertion|auth|jwt|bearer|pass|private", re.IGNORECASE)
+_SCHEME = compile_on_use(r"(?i:bearer|basic|token) +")
+_USERINFO = compile_on_use(rb"""://([^\s"'<>\\/?#,:@\[]*+)(?::(?!\d+[?#,])([^\s"'<>\\/]+))?@""")
+_BEARER = compile_on_use(rb"earer ([\w.~+/-]{12,}+=*)")
 # These names hold a secret only in a query or a form.
-_OTHER_PARAMETERS = re.compile(
+_OTHER_PARAMETERS = compile_on_use(
     rb"=(?:(?<=appid=)|(?<=app_id=)|(?<=[?&]code=)|(?<=code_verifier=))([\w%.~/-]++)"
 )
-_WEBHOOK = re.compile(rb"hook(?:s?\.[\w.-]+|s?|b2)\\?/(?!commit|blob|tree)((?:[\w@.:-]++\\?/)*+[\w-]++)")
-_PRIVATE_KEY = re.compile(rb"private key(?: block)?-----(?:\s|\\+[rn])*+((?:[\w+/=\r\n]|\\+[rn/]){40,}+)")
-_OPTION = re.compile(r"""(?:^|\s)(--?[A-Za-z][\w-]*|\w+(?==))[ =]("[^"]*"|'[^']*'|[^\s-]\S*)""")
-_WHOLE_OPTION = re.compile(r"(--[\w-]+)=(.+)", re.DOTALL)
+_WEBHOOK = compile_on_use(rb"hook(?:s?\.[\w.-]+|s?|b2)\\?/(?!commit|blob|tree)((?:[\w@.:-]++\\?/)*+[\w-]++)")
+_PRIVATE_KEY = compile_on_use(rb"private key(?: block)?-----(?:\s|\\+[rn])*+((?:[\w+/=\r\n]|\\+[rn/]){40,}+)")
+_OPTION = compile_on_use(r"""(?:^|\s)(--?[A-Za-z][\w-]*|\w+(?==))[ =]("[^"]*"|'[^']*'|[^\s-]\S*)""")
+_WHOLE_OPTION = compile_on_use(r"(--[\w-]+)=(.+)", re.DOTALL)
 # These programs take a password after a one-letter option. A null character stands between two words.
-_SHORT_PASSWORD_OPTION = re.compile(
+_SHORT_PASSWORD_OPTION = compile_on_use(
     r"\b(?:(?:mysql|mariadb)[^|;&]*?[\s\0]-p|sshpass(?:[\s\0]-v)?[\s\0]-p[\s\0]?|sqlcmd[^|;&]*?[\s\0]-P[\s\0]?"
     r"|(?:redis|valkey)-cli[^|;&]*?[\s\0]-a[\s\0]|(?:mongo[a-z]*|login)[\s\0](?:[^|;&]*?[\s\0])??-p[\s\0])"
     r"""((?<=\0)[^\0]+|"[^"\0]*"|'[^'\0]*'|[^\s\0]+)"""
 )
 
-_JSON_FIELD = re.compile(
+_JSON_FIELD = compile_on_use(
     rb'":(?:(?<=key":)|(?<=Key":)|(?<=oken":)|(?<=cret":)|(?<=word":)|(?<=rization":)) ?"'
 )
 _MIN_RUN, _MAX_RUN = 20, 2**13
@@ -85,7 +86,7 @@ _OPAQUE_FIELDS = tuple(
 )
 """The provider makes these values, which are long and never secret."""
 _RUN_START = b"a" * _MIN_RUN
-_SIGN_OF_SECRET = re.compile(rb"[0-9=@A-Z](?:(?<![A-Z])|[a-z]?[A-Z])")
+_SIGN_OF_SECRET = compile_on_use(rb"[0-9=@A-Z](?:(?<![A-Z])|[a-z]?[A-Z])")
 """A digit, `=`, `@` or two capitals close together. It opens with one set, so the search can skip ahead."""
 
 

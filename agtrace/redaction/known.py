@@ -14,6 +14,7 @@ from agtrace.providers.events import rewritten
 from agtrace.redaction.secrets import REDACTED
 from agtrace.redaction.shapes import is_random
 from agtrace.redaction.substrings import Substrings
+from agtrace.startup_cost import compile_on_use
 
 PLAIN = REDACTED.encode()
 LATE_PASSWORD = PLAIN + b"-password"
@@ -28,8 +29,8 @@ _STREAMED_FIELDS = (
 # Starting at the colon and looking back at a name's last letters is three times faster than matching names.
 _ENDINGS = "|".join(field[-4:] for field in _STREAMED_FIELDS)
 _STRING = r'([^"\\]*+(?:\\.[^"\\]*+)*+)'
-_DELTA = re.compile(rf':(?<=({_ENDINGS})":) ?"{_STRING}'.encode())
-_COMPACT_DELTA = re.compile(rf':"(?<=({_ENDINGS})":"){_STRING}'.encode())
+_DELTA = compile_on_use(rf':(?<=({_ENDINGS})":) ?"{_STRING}'.encode())
+_COMPACT_DELTA = compile_on_use(rf':"(?<=({_ENDINGS})":"){_STRING}'.encode())
 _INDEX = re.compile(rb'index": ?(\d+)')
 _LATER_INDEX = re.compile(rb'index": ?[1-9]')
 _WRAPPED_EVENT = re.compile(rb'(?<=^\{"bytes":")[A-Za-z0-9+/]++=*')

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache, partial
 from typing import Literal
 
+from agtrace.startup_cost import compile_on_use
+
 REDACTED = "agtrace-redacted"
 """This stands for every credential in a run. It is also the dummy key of a replay, so that the two match."""
 
@@ -28,15 +30,15 @@ NameKind = Literal["password", "credential", "secret", "token", "key", "data"]
 `data`: it has one of those words but names something else, as with `PARTITION_KEY` or `token_type`.
 """
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*")
-_KEYWORD = re.compile(r"key|token|secret|pass|pw|auth|cred|sig|assertion|cookie|jwt|bearer|pat|sk|openai")
-_VARIANT = re.compile(
+_WORD = compile_on_use(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*")
+_KEYWORD = compile_on_use(r"key|token|secret|pass|pw|auth|cred|sig|assertion|cookie|jwt|bearer|pat|sk|openai")
+_VARIANT = compile_on_use(
     r"(?: (?:prod|production|dev|development|test|staging|stage|live|local|old|new|backup|fallback|primary"
     r"|secondary|alt|admin|us|eu|ro|rw|v\d+|b64|base64|hex|json|list|pool|value|string|confirmation|[a-z]))+$"
 )
 # The first pattern that a name's words fit decides.
 _NAME_KINDS: dict[NameKind, re.Pattern[str]] = {
-    "data": re.compile(
+    "data": compile_on_use(
         r"(?<!access key) (?:file|path|dir|url|uri|endpoint|host|name|header|prefix|type|ttl|ms|count|limit"
         r"|length|arn|env|var|field|version|scope|sock|fingerprint|hash|policy|hint|label"
         r"|(?<!secret )(?<!org )(?<!openai project )id)s?$"
@@ -46,41 +48,41 @@ _NAME_KINDS: dict[NameKind, re.Pattern[str]] = {
         r"|\b(?:max|min|num|eos|bos|pad|unk|mask|sep|stop|start|end|special)) tokens?$"
         r"|^(?:use|require|has|is|show|hide|enable|allow|forgot|wrong|invalid) (?:pass|secret|cred)"
     ),
-    "password": re.compile(
+    "password": compile_on_use(
         r"(?:pass ?(?:word|wd|phrase)"
         r"|(?:\bdb|\bpg|sql|user|smtp|mail|redis|admin|root|ftp|ssh) ?(?:pwd?|pass))s?$"
     ),
-    "credential": re.compile(
+    "credential": compile_on_use(
         r"(?:client ?(?:secret|assertion)|(?:api|access|secret|private|account|subscription|master) ?key"
         r"|(?:signing|encryption) ?key|access ?key ?id|secretstring|x (?:amz|goog) signature"
         r"|(?:access|refresh|\bid|auth|api|session|security|bearer|subject|actor|identity) ?token)s?$"
     ),
-    "secret": re.compile(
+    "secret": compile_on_use(
         r"(?:secret|credential|\bcreds|\bauthorization|license ?key|\bpass|\bpwd?)s?$"
         r"|pass ?(?:word|wd|phrase)s? |. (?:pwd?|secret) |\bdb pass |(?:api|access|secret|private) ?keys? "
     ),
-    "token": re.compile(r"(?:token|\bpat|\bauth|\bjwt|\bbearer|assertion)s?$|bearer token "),
-    "key": re.compile(
+    "token": compile_on_use(r"(?:token|\bpat|\bauth|\bjwt|\bbearer|assertion)s?$|bearer token "),
+    "key": compile_on_use(
         r"(?:key|token|secret|credential|\bsig|signature|cookie|\bpwd?|\bsk)s?\b"
         r"|\bopenai (?:org id|organization|project|project id)$"
     ),
 }
 # Runs recorded by 0.1.0 list any variable with such a name among their credentials.
-_NAMED_IN_OLD_RUNS = re.compile(
+_NAMED_IN_OLD_RUNS = compile_on_use(
     r"(\w+_)?((KEY|KEY_ID|TOKEN|PASS|PAT|AUTH)(_?\d+)?|(API_KEY|SECRET)_\w+)", re.IGNORECASE
 )
 
-_REQUEST_HEADERS = re.compile(
+_REQUEST_HEADERS = compile_on_use(
     r"accept|content-(type|encoding)|range|user-agent|anthropic-(version|beta)|openai-beta"
     r"|mcp-protocol-version|x-stainless-retry-count"
 )
-_RESPONSE_HEADERS = re.compile(
+_RESPONSE_HEADERS = compile_on_use(
     r"content-(type|length|encoding|range|disposition)|location|link|etag|last-modified|cache-control"
     r"|retry-after(-ms)?|x-should-retry|(x-|x-amzn-)?request-?id|x-amzn-errortype|openai-processing-ms"
     r"|x-amzn-bedrock-[a-z]+-token-count|x-goog-upload-(status|url)|x-(total|page|next)(-[a-z]+)?"
     r"|x-repo-commit|x-linked-(etag|size)"
 )
-_ACCOUNT_HEADERS = re.compile(r".*(-organization(-id)?|session-id)")
+_ACCOUNT_HEADERS = compile_on_use(r".*(-organization(-id)?|session-id)")
 
 HeaderRole = Literal["kept", "secret", "dropped"]
 """A header is stored, or holds a secret, or is merely left out."""

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from agtrace.redaction.secrets import REDACTED
+from agtrace.startup_cost import compile_on_use
 
 KEY_PREFIXES = {
     "OpenAI, Anthropic, OpenRouter, DeepSeek, Langfuse": "sk-",
@@ -68,7 +69,7 @@ _OTHER_FORMATS = {
 _TAIL = r"[\w-]{20,}+(?:\.[\w-]{20,}+)?+(?:[+/][\w+/]{20,}+=*+)?+"
 # With no group around the alternatives, the search can skip to their first letters.
 _PREFIXED = [prefix + _TAIL for prefixes in KEY_PREFIXES.values() for prefix in prefixes.split()]
-KEY_FORMAT = re.compile("|".join([*_PREFIXED, *_OTHER_FORMATS.values()]).encode())
+KEY_FORMAT = compile_on_use("|".join([*_PREFIXED, *_OTHER_FORMATS.values()]).encode())
 
 # The last is the payload of the sample JSON Web Token in tutorials: {"sub":"1234567890".
 _EXAMPLE = re.compile(

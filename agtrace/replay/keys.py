@@ -61,6 +61,16 @@ def server_of(url: str) -> str:
     return f"{'localhost' if _LOOPBACK.fullmatch(host) else host}:{port}"
 
 
+def is_resent(request: Exchange, recorded: Exchange) -> bool:
+    """Return whether a POST is the recorded one byte for byte, which is quicker than comparing keys."""
+    return (
+        request.request_body == recorded.request_body
+        and request.method == recorded.method == "POST"
+        and request.url == recorded.url
+        and request.header_digests == recorded.header_digests
+    )
+
+
 def exact_key(request: Exchange) -> RequestKey:
     """Return the key that compares bodies byte for byte, which needs no parsing."""
     headers = None if request.header_digests is None else tuple(sorted(request.header_digests.items()))

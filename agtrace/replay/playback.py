@@ -49,13 +49,10 @@ class Playback:
         headers = self.exchange.response_headers
         if (self.exchange.status in (408, 409, 429) or self.exchange.status >= 500) and not self._realtime:
             headers = {name: headers[name] for name in headers if name.lower() not in _NO_WAIT} | _NO_WAIT
-        framing = (
-            ("transfer-encoding",)
-            if self.exchange.method == "HEAD"
-            else ("transfer-encoding", "content-length")
-        )
+        is_head = self.exchange.method == "HEAD"
+        framing = ("transfer-encoding",) if is_head else ("transfer-encoding", "content-length")
         listed = [(name, value) for name in headers if name.lower() not in framing for value in headers[name]]
-        if self.is_plain and self.exchange.method != "HEAD":
+        if self.is_plain and not is_head:
             listed.append(("content-length", str(len(self.exchange.response_body))))
         return listed
 

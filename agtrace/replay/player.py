@@ -11,7 +11,7 @@ from zlib import crc32
 from agtrace.cassettes.exchange import Exchange
 from agtrace.providers.registry import api_of, is_model_request
 from agtrace.providers.scrubbed import is_scrubbed
-from agtrace.replay.keys import RequestKey, canonical_key, exact_key, server_of
+from agtrace.replay.keys import RequestKey, canonical_key, exact_key, is_resent, server_of
 from agtrace.replay.ledger import Ledger
 from agtrace.replay.masks import Masks
 from agtrace.replay.recorded import RecordedExchanges
@@ -28,7 +28,13 @@ class Player:
     """
 
     def __init__(self, exchanges: Iterable[Exchange], masks: Masks, scratch: Path) -> None:
-        self.exchanges = RecordedExchanges(exchanges, scratch)
+        exact_hashes: list[int] = []
+
+        def hashed(exchange: Exchange) -> Exchange:
+            exact_hashes.append(_hashes(exact_key(exchange))[0])
+            return exchange
+
+        self.exchanges = RecordedExchanges(exchanges if masks else map(hashed, exchanges), scratch)
         self.masks = masks
         self.scratch = scratch
         self.ledger = Ledger(scratch, len(self.exchanges))
@@ -36,8 +42,8 @@ class Player:
         """For a played exchange that overlapped an identical one: the one that ended just before it."""
         self.reply_times: dict[int, float] = {}
         """For a played exchange that waits for an identical one: the monotonic time of its reply."""
-        if self.exchanges.is_first and self.exchanges and not masks:
-            self._write_table("exact", exact_key)
+        if exact_hashes:
+            self._write_table("exact", self.exchanges.in_order(exact_hashes))
 
     def take_exact(self, request: Exchange) -> int | None:
         """Play the exchange whose request has these very bytes, and return its position.
@@ -105,13 +111,14 @@ class Player:
     @cached_property
     def _canonical_table(self) -> SharedTable:
         """Built on first need, so that a program that sends the same bytes again never pays for parsing."""
-        write_once(self.scratch / "canonical", lambda: self._write_table("canonical", self.key_of))
+        hashes = (_hashes(self.key_of(exchange))[0] for exchange in self.exchanges)
+        write_once(self.scratch / "canonical", lambda: self._write_table("canonical", hashes))
         return SharedTable(self.scratch / "canonical")
 
-    def _write_table(self, name: str, key_of: KeyOf) -> None:
+    def _write_table(self, name: str, hashes: Iterable[int]) -> None:
         identical: dict[int, list[int]] = {}
-        for position, exchange in enumerate(self.exchanges):
-            identical.setdefault(next(_hashes(key_of(exchange))), []).append(position)
+        for position, key_hash in enumerate(hashes):
+            identical.setdefault(key_hash, []).append(position)
         entries: list[tuple[int, list[int]]] = list(identical.items())
         for key_hash, positions in identical.items():
             if len(positions) > 1:
@@ -138,11 +145,11 @@ class Player:
             is_repeated = len(positions) > 1
             for position in self._in_turn(table, key_hash, request) if is_repeated else positions:
                 recorded = self.exchanges[position]
-                if (
+                is_match = is_resent(request, recorded) or (
                     key.matches(key_of(recorded))  # different keys can have one hash
                     and self._is_same_server(request, recorded)
-                    and self.ledger.claim(position)
-                ):
+                )
+                if is_match and self.ledger.claim(position):
                     if is_repeated and (earlier := table[table_key(key_hash, f"before {position}")]):
                         self.finished_before[position] = earlier[0]
                     return position
@@ -187,12 +194,12 @@ class Player:
         return first_pair() == [now, then]
 
 
-_hash_without_body = lru_cache(maxsize=256)(table_key)
+@lru_cache(maxsize=256)
+def _hashes_without_body(target: str, headers: object) -> list[int]:
+    return [table_key(target)] if headers is None else [table_key(target, headers), table_key(target)]
 
 
-def _hashes(key: RequestKey) -> Iterator[int]:
-    """Yield the key's hash, and then that under which a recording without header digests holds it."""
+def _hashes(key: RequestKey) -> list[int]:
+    """Return the key's hash, and then that under which a recording without header digests holds it."""
     body = crc32(key.body)
-    if key.headers is not None:
-        yield _hash_without_body(key.target, key.headers) ^ body
-    yield _hash_without_body(key.target) ^ body
+    return [other ^ body for other in _hashes_without_body(key.target, key.headers)]

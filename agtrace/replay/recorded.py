@@ -2,15 +2,13 @@
 
 import dataclasses
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
 
 from agtrace.cassettes.exchange import Exchange
 from agtrace.replay.shared_files import SharedList
 
-_KEPT_BYTES = 64 << 20
-"""The process that reads the run keeps this much of it in memory, to save reading it back."""
 _fields_of = attrgetter(*(field.name for field in dataclasses.fields(Exchange)))
 
 
@@ -22,23 +20,19 @@ class RecordedExchanges:
     """
 
     def __init__(self, exchanges: Iterable[Exchange], scratch: Path) -> None:
-        self._kept: dict[int, Exchange] = {}
         path = scratch / "exchanges"
-        self.is_first = not path.exists()
-        """Whether this process is the one that stored them."""
-        if self.is_first:
+        if not path.exists():
             SharedList.write(path, self._values_to_store(exchanges))
         self._stored = SharedList(path)
         self._order: array[int] = self._stored[len(self._stored) - 1]
+        self._latest: tuple[int, Exchange] | None = None
+        """The one that was last read back, since an exchange is compared with a request and then played."""
 
     def _values_to_store(self, exchanges: Iterable[Exchange]) -> Iterator[object]:
         """Yield the fields of each exchange, and last the order in which they started."""
-        start_times, size = [], 0
-        for index, exchange in enumerate(exchanges):
+        start_times = []
+        for exchange in exchanges:
             start_times.append(exchange.started)
-            size += len(exchange.request_body) + len(exchange.response_body)
-            if size < _KEPT_BYTES:
-                self._kept[index] = exchange
             yield _fields_of(exchange)
         yield array("I", sorted(range(len(start_times)), key=start_times.__getitem__))
 
@@ -46,8 +40,14 @@ class RecordedExchanges:
         return len(self._order)
 
     def __getitem__(self, position: int) -> Exchange:
-        index = self._order[position]
-        return self._kept.get(index) or Exchange(*self._stored[index])
+        latest = self._latest
+        if not latest or latest[0] != position:
+            latest = self._latest = position, Exchange(*self._stored[self._order[position]])
+        return latest[1]
+
+    def in_order(self, values: Sequence[int]) -> Iterator[int]:
+        """Given a value for each exchange, in the order in which they were stored, yield them by position."""
+        return map(values.__getitem__, self._order)
 
     def __iter__(self) -> Iterator[Exchange]:
         return map(self.__getitem__, range(len(self)))

@@ -67,14 +67,15 @@ class SharedList:
     def __init__(self, path: Path) -> None:
         self._file = _map(path)
         end_of_values = int.from_bytes(self._file[-8:], sys.byteorder)
-        self._offsets = memoryview(self._file)[end_of_values:].cast("Q")
+        self._view = memoryview(self._file)
+        self._offsets = self._view[end_of_values:].cast("Q")
         self._bytes_read = 0
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
     def __getitem__(self, index: int) -> Any:
-        block = self._file[self._offsets[index] : self._offsets[index + 1]]
+        block = self._view[self._offsets[index] : self._offsets[index + 1]]
         self._bytes_read += len(block)
         if self._bytes_read > _RESIDENT_BYTES and sys.platform != "win32":
             self._bytes_read = 0

@@ -107,17 +107,34 @@ def test_racing_processes_and_threads_claim_each_answer_once(tmp_path):
     assert sorted(claimed) == list(range(size))
 
 
-def test_of_two_callers_that_both_found_an_answer_free_only_the_first_gets_it(tmp_path):
-    ledger, rival = Ledger(tmp_path, 1), Ledger(tmp_path, 1)
+@pytest.mark.parametrize("has_claimed_before", [False, True])
+def test_of_two_callers_that_both_found_an_answer_free_only_the_first_gets_it(tmp_path, has_claimed_before):
+    ledger, rival = Ledger(tmp_path, 2), Ledger(tmp_path, 2)
+    assert not has_claimed_before or rival.claim(1)
+    played = ledger._played
 
-    class Overtaken(list):
+    class Overtaken:
+        __setitem__ = played.__setitem__
+
         def __getitem__(self, position):
-            with ThreadPoolExecutor(1) as pool:
-                assert pool.submit(rival.claim, position).result()
-            return 0
+            value = played[position]
+            if position == 0:
+                with ThreadPoolExecutor(1) as pool:
+                    assert pool.submit(rival.claim, position).result()
+            return value
 
-    ledger._played = Overtaken([0])
+    ledger._played = Overtaken()
     assert not ledger.claim(0)
+
+
+def test_the_threads_of_a_lone_process_claim_each_answer_once(tmp_path):
+    size = 30_000
+    ledger = Ledger(tmp_path, size + 1)
+    assert ledger.claim(size)
+    with ThreadPoolExecutor(4) as pool:
+        claimed = pool.map(lambda _: [position for position in range(size) if ledger.claim(position)], "abcd")
+    assert sorted(position for positions in claimed for position in positions) == list(range(size))
+    assert not (tmp_path / "claims").read_bytes()
 
 
 def test_a_later_process_does_not_read_the_run_again(tmp_path):

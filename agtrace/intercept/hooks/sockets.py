@@ -15,12 +15,15 @@ if TYPE_CHECKING:
 
 _SOCK_STREAM = 1
 _STARTS_CHILD = frozenset(("os.system", "os.spawn", "pty.spawn"))
+_WATCHED_EVENTS = _STARTS_CHILD | {"open", "os.putenv", "socket.connect", "socket.getaddrinfo"}
 _MAX_OPENED_FILES = 5000
 _MAX_VARIABLES = 5000
 
 
 def audit(event: str, arguments: tuple[Any, ...]) -> None:
     """Pass connections to the guard, and note opened files for blame. One hook does both, as each is slow."""
+    if event not in _WATCHED_EVENTS:  # such as each call of `id`
+        return
     if event == "open":
         path = arguments[0]
         if (
