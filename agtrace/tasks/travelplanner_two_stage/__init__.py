@@ -65,9 +65,12 @@ class TwoStageTask(BaseTask):
         from agtrace.tasks.travelplanner_two_stage.excerpt import store_excerpt
         from agtrace.tasks.travelplanner_two_stage.tools import search_tools
 
+        answer = None
         with search_tools(sample) as tools:
-            answer = ask(Job(sample.data["prompt"], tools=tools, max_steps=MAX_STEPS))
-            store_excerpt(sample, answer)
+            try:
+                answer = ask(Job(sample.data["prompt"], tools=tools, max_steps=MAX_STEPS))
+            finally:
+                store_excerpt(sample, answer)
         return answer
 
     def script(self, sample: Sample, job: Job) -> Script:

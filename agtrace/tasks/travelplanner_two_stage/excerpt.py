@@ -18,7 +18,10 @@ from agtrace.tasks.travelplanner.sandbox import Sandbox
 
 
 def store_excerpt(sample: Sample, answer: Any) -> None:
-    """Note the flights that an answer names, and all places and roads of the cities that it names."""
+    """Note the flights that an answer names, and all places and roads of the cities that it names.
+
+    With no plan, note what was searched. A framework may raise on a cut-off reply, which is still scored.
+    """
     if sample.source is None:  # a replay, which has the excerpt already
         return
     whole: Sandbox = sample.source.sandbox
@@ -28,6 +31,11 @@ def store_excerpt(sample: Sample, answer: Any) -> None:
     for day in plan:
         with contextlib.suppress(CheckFailedError):
             numbers.append(Day(0, day).flight_number())
+    if not plan:
+        searches = sample.looked_up["searches"]
+        text = "\n".join([sample.data["query"]["origin"], *searches])
+        tables = (found for search, found in searches.items() if search.startswith("flights("))
+        numbers = [row.partition(",")[0] for table in tables for row in table.splitlines()[1:]]
     places = {kind: getattr(whole, kind).by_city for kind in ("attractions", "restaurants", "accommodations")}
     known = set(whole.states).union(*places.values(), *whole.kilometres)
     cities = sorted(city for city in known if city in text)

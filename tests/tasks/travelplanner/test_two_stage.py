@@ -96,6 +96,21 @@ def test_a_stored_sample_scores_as_with_the_whole_database(official, queries, ve
     assert 200 < passes < 400
 
 
+def test_a_plan_that_the_framework_did_not_return_is_scored_on_what_was_searched():
+    sample = samples_of(TASK)[1]
+    script = TASK.script(sample, None)
+
+    def ask(job):
+        for name, arguments in script.tool_calls:
+            next(tool for tool in job.tools if tool.__name__ == name)(**arguments)
+        raise RuntimeError("the reply was cut off")
+
+    with pytest.raises(RuntimeError):
+        TASK.solve(sample, ask)
+    assert "Flight Number" in script.answer
+    assert scorer_of(TASK)(sample, script.answer).values["final_pass"] == 1
+
+
 def test_replay_gets_the_recorded_results_from_any_thread_with_no_database(queries):
     script = TASK.script(queries[-1], None)
 
