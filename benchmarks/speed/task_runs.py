@@ -14,7 +14,7 @@ _TURNS = 10
 _TURN_BYTES = 1600
 """So that the average call takes 10 KB on disk."""
 _URL = "https://api.openai.com/v1/chat/completions"
-_JSON = {"content-type": ["application/json"]}
+JSON_HEADERS = {"content-type": ["application/json"]}
 
 
 def write_pair(store: Path, calls: int) -> tuple[Path, Path]:
@@ -30,16 +30,17 @@ def write_pair(store: Path, calls: int) -> tuple[Path, Path]:
         for name, messages in hidden.items():
             sent = [{**asked, "messages": [*messages, *asked["messages"]]} for asked in requests]
             folder = store / name / "custom"
-            (folder / f"{number}-0.yaml").write_bytes(HEADER + b"".join(map(_line, sent, range(_TURNS))))
+            lines = map(to_line, map(chat_exchange, sent, range(_TURNS)))
+            (folder / f"{number}-0.yaml").write_bytes(HEADER + b"".join(lines))
             with (folder / "samples.jsonl").open("ab") as journal:
                 journal.write(orjson.dumps(_sample(number, requests)) + b"\n")
     return store / "wordy", store / "plain"
 
 
-def _line(asked: Request, turn: int) -> bytes:
+def chat_exchange(asked: Request, turn: int) -> Exchange:
     body = orjson.dumps(asked)
     (answered,) = reply(asked, len(body))
-    return to_line(Exchange("POST", _URL, _JSON, body, 200, "OK", _JSON, answered, started=1.8e9 + turn))
+    return Exchange("POST", _URL, JSON_HEADERS, body, 200, "OK", JSON_HEADERS, answered, started=1.8e9 + turn)
 
 
 def _sample(number: int, requests: list[Request]) -> SampleRecord:

@@ -1,0 +1,92 @@
+"""Long conversations, written straight to disk: one with its drift, and a coding agent's session with Claude."""
+
+import random
+import sysconfig
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from agtrace.cassettes.exchange import Exchange, RecordedRequest
+from agtrace.cassettes.interaction import HEADER, to_line
+from agtrace.cassettes.manifest import Manifest, Replies
+from benchmarks.speed.task_runs import JSON_HEADERS, chat_exchange
+from benchmarks.speed.workloads import INSTRUCTIONS, conversation, prose
+
+CLAUDE = "claude-sonnet-4-5"
+SESSION_CALLS = 200
+_RESULT_BYTES = (600, 1500, 2500, 4000, 16_000)
+"""With the replies, a session of 200 calls then holds 1 MB of distinct text."""
+_MARK = {"cache_control": {"type": "ephemeral"}}
+
+
+def write_run(folder: Path, exchanges: Iterable[Exchange], replies: Replies = "live") -> Path:
+    folder.mkdir(parents=True)
+    Manifest(replies=replies, status="complete").write(folder)
+    with (folder / "0001.yaml").open("wb") as cassette:
+        cassette.write(HEADER)
+        cassette.writelines(map(to_line, exchanges))
+    return folder
+
+
+def write_drift(store: Path, turns: int) -> tuple[Path, Path]:
+    """A conversation's drift, whose instructions have one more sentence, and then the conversation."""
+    requests = conversation(turns)
+
+    def drifted(recorded: Exchange) -> Exchange:
+        body = recorded.request_body.replace(INSTRUCTIONS.encode(), f"{INSTRUCTIONS} Be brief.".encode(), 1)
+        source = RecordedRequest(recorded.url, recorded.request_headers, recorded.request_body)
+        return replace(recorded, request_body=body, drifted_from=source)
+
+    return (
+        write_run(store / "drift", map(drifted, map(chat_exchange, requests, range(turns))), "drift"),
+        write_run(store / "recorded", map(chat_exchange, requests, range(turns))),
+    )
+
+
+@cache
+def _lines_of_code() -> list[str]:
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-e]*.py"))
+    return [line for file in files for line in file.read_text(encoding="utf-8").splitlines(keepends=True)]
+
+
+def session_turns(session: int, calls: int) -> list[tuple[str, str]]:
+    """What the model says at each turn, and the source code that its tool then returns."""
+    chance = random.Random(session)
+    sizes = [_RESULT_BYTES[turn % len(_RESULT_BYTES)] for turn in range(calls)]
+    return [
+        (prose((session, turn), 80), "".join(chance.choices(_lines_of_code(), k=size // 20))[:size])
+        for turn, size in enumerate(sizes)
+    ]
+
+
+def claude_sessions(sessions: int, calls: int = SESSION_CALLS) -> Iterator[Exchange]:
+    """Sessions, one after another, that cache as Claude Code does and call 4 of their 20 tools."""
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+    tools = [{"name": f"tool_{n}", "description": prose(n, 600), "input_schema": schema} for n in range(20)]
+    system = [{"type": "text", "text": prose("system", 8000), **_MARK}]
+    for session in range(sessions):
+        history: list[dict[str, Any]] = []
+        last: dict[str, Any] = {"type": "text", "text": prose((session, "task"), 400)}
+        cached = 0
+        for turn, (said, result) in enumerate(session_turns(session, calls)):
+            messages = [*history, {"role": "user", "content": [last | _MARK]}]
+            request = {"model": CLAUDE, "max_tokens": 8000, "system": system, "tools": tools}
+            body = orjson.dumps(request | {"messages": messages})
+            use = {"id": f"toolu_{turn:020}", "name": f"tool_{turn % 4}", "input": {"path": f"{turn}.py"}}
+            content = [{"type": "text", "text": said}, {"type": "tool_use", **use}]
+            size = len(body) * 10 // 38
+            usage = {"cache_read_input_tokens": cached, "cache_creation_input_tokens": size - cached}
+            usage |= {"input_tokens": 3, "output_tokens": 60}
+            reply = {"model": CLAUDE, "content": content, "stop_reason": "tool_use", "usage": usage}
+            yield Exchange(
+                *("POST", "https://api.anthropic.com/v1/messages", JSON_HEADERS, body),
+                *(200, "OK", JSON_HEADERS, orjson.dumps(reply)),
+                started=1.79e9 + 10 * (session * calls + turn),
+                seconds=4,
+            )
+            history += [{"role": "user", "content": [last]}, {"role": "assistant", "content": content}]
+            last, cached = {"type": "tool_result", "tool_use_id": use["id"], "content": result}, size
