@@ -1,6 +1,7 @@
 """This module works out one call's bill: its tokens, its dollars by line, and what could not be priced."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, get_args
 
 from agtrace.billing.prices import BillItem, Prices, Rates
@@ -20,7 +21,7 @@ UNPRICED = "unpriced"
 """The `what` of a gap in dollars alone. The call's tokens are all known, so a limit on tokens can pass it."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Bill:
     """A Bill is what one call used and cost. Get one from `bill_of`, or from `bill_for` for other usage.
 
@@ -40,7 +41,7 @@ class Bill:
     """What the provider says that the whole call cost. This wins over the rates."""
     gaps: tuple[Gap, ...] = ()
 
-    @property
+    @cached_property
     def items(self) -> dict[BillItem, float]:
         """Return the dollars on every line of the bill, or nothing if the cost is not known."""
         if not self.rates and self.stated_cost is None:
@@ -53,7 +54,7 @@ class Bill:
             items["adjustment"] = round(self.stated_cost - sum(items.values()), 15)
         return items
 
-    @property
+    @cached_property
     def cost(self) -> float | None:
         """Return the call's cost in US dollars, or None if it is not known."""
         if self.stated_cost is not None:

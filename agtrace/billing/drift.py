@@ -151,8 +151,8 @@ def _opening_tokens(call: CountedCall) -> int:
     return sum(piece.tokens for piece in takewhile(lambda piece: piece.kind not in _TURNS, call.pieces))
 
 
-def _figures(prediction: CachePrediction) -> CachePrediction:
-    return replace(prediction, misses=())
+def _figures(cache: CachePrediction) -> tuple[int, ...]:
+    return cache.read_tokens, cache.write_tokens, cache.write_1h_tokens, cache.write_12h_tokens
 
 
 def scale_to_bill(recorded: CountedCall, billed: Usage) -> Scale:
@@ -180,8 +180,9 @@ def _moved(billed: Usage, recorded: CountedCall, call: CountedCall, factor: floa
         written = reply.text + "".join(tool.arguments for tool in reply.tool_calls)
         if old_count := tokenizer.count(written, recorded.model):
             ratio = tokenizer.count(written, call.model) / old_count
-    old_media, new_media = (sum(piece.kind == "media" for piece in one.pieces) for one in (recorded, call))
-    share = new_media / old_media if old_media else 1
+    share = 1.0
+    if billed.media and (old_media := _media_pieces(recorded)):
+        share = _media_pieces(call) / old_media
     return replace(
         billed,
         input_tokens=input_tokens,
@@ -196,6 +197,10 @@ def _moved(billed: Usage, recorded: CountedCall, call: CountedCall, factor: floa
             for kind in billed.media
         ),
     )
+
+
+def _media_pieces(call: CountedCall) -> int:
+    return sum(piece.kind == "media" for piece in call.pieces)
 
 
 def _moved_cache_use(

@@ -8,6 +8,7 @@ among the things that are new in it, each in proportion to the square of how far
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -30,13 +31,11 @@ Stretches = Sequence[tuple[int, int]]
 """The stretches of one piece, each as a hash of its content and its counted tokens."""
 
 
-class FittedPiece(NamedTuple):
-    """A FittedPiece is a piece as it was counted, with its share of the bill."""
+FittedPiece = tuple[Piece, Sequence[int]]
+"""A piece as it was counted, and the tokens of each of its stretches, or none if all are as counted.
 
-    piece: Piece
-    sizes: Sequence[int]
-    """The tokens of each of its stretches. One that differs from the count is inferred from the bill.
-    Empty if all are as counted."""
+A size that differs from the count is inferred from the bill.
+"""
 
 
 class Fit(NamedTuple):
@@ -92,17 +91,13 @@ class BillFitter:
 
         `cut` divides a piece of text into stretches that each keep a size of their own.
         """
+        if not call.estimated and not _ran_tool(call, billed):
+            return _fit_exact(call.pieces, billed - call.counted_input_tokens)
         pieces = list(call.pieces)
         stretches = [[(0, piece.tokens)] if piece.kind in WITHOUT_TEXT else cut(piece) for piece in pieces]
         sizes = [[tokens for _, tokens in of_piece] for of_piece in stretches]
-        missed = billed - call.counted_input_tokens
-        if call.estimated or _ran_tool(call, billed):
-            unexplained = self._fit_estimate(call, billed, pieces, stretches, sizes)
-        elif 0 < -missed <= _framing_in(pieces, sizes):
-            unexplained = _take_from_framing(pieces, sizes, -missed)
-        else:
-            unexplained = missed
-        return Fit(list(map(FittedPiece, pieces, sizes)), unexplained)
+        unexplained = self._fit_estimate(call, billed, pieces, stretches, sizes)
+        return Fit(list(zip(pieces, sizes, strict=True)), unexplained)
 
     def _fit_estimate(
         self,
@@ -174,6 +169,23 @@ class BillFitter:
         if len(self._sizes) > _REMEMBERED_SIZES:
             self._sizes.clear()
         self._sizes |= sizes
+
+
+def as_counted(pieces: Sequence[Piece], unexplained: int) -> Fit:
+    """Return the fit in which every count stands."""
+    return Fit(list(zip(pieces, repeat(()))), unexplained)
+
+
+def _fit_exact(pieces: Sequence[Piece], missed: int) -> Fit:
+    """Fit a count whose texts are exact. Only the framing can make up for a smaller bill."""
+    indexes = [index for index, piece in enumerate(pieces) if piece.kind == "framing"] if missed < 0 else []
+    framing, sizes = [pieces[index] for index in indexes], [[pieces[index].tokens] for index in indexes]
+    if not 0 < -missed <= _framing_in(framing, sizes):
+        return as_counted(pieces, missed)
+    fit = as_counted(pieces, _take_from_framing(framing, sizes, -missed))
+    for index, size in zip(indexes, sizes, strict=True):
+        fit.pieces[index] = pieces[index], size
+    return fit
 
 
 _Place = tuple[int, int]

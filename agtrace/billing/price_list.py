@@ -5,6 +5,7 @@ Prices have the keys of a price file, such as `input_mtok` (dollars for a millio
 """
 
 import re
+import sys
 import time
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
@@ -50,6 +51,8 @@ class ListedPrices(NamedTuple):
     prices: dict[str, float]
     origin: str
     date: str
+    sizes: range
+    """The sizes of prompt, in tokens, that have the same prices."""
 
 
 def listed_prices(
@@ -69,13 +72,16 @@ def listed_prices(
     provider, model = found
     now = time.time()
     moment = datetime.fromtimestamp(when if 0 < when < now else now, UTC)
-    if (prices := _on_tier(provider, model, input_tokens, moment, tier)) is None:
+    steps = [min(0, input_tokens) - 1, max(sys.maxsize, input_tokens)]
+    if (prices := _on_tier(provider, model, input_tokens, moment, tier, steps)) is None:
         return None
     _add_unlisted(prices, provider.id, model.id)
     at_regional_host = any(host.match(url) and models.search(model.id) for host, models in _REGIONAL_HOSTS)
     if at_regional_host or (region == "us" and provider.id == "anthropic"):
         prices = _with_tokens_at(_REGIONAL_FACTOR, prices)
-    return ListedPrices(prices, f"genai-prices {genai_prices.__version__}", moment.date().isoformat())
+    below, above = max(s for s in steps if s < input_tokens), min(s for s in steps if s >= input_tokens)
+    origin = f"genai-prices {genai_prices.__version__}"
+    return ListedPrices(prices, origin, moment.date().isoformat(), range(below + 1, above + 1))
 
 
 @lru_cache(maxsize=1024)
@@ -105,14 +111,16 @@ def _find(name: str, url: str) -> "tuple[Provider, ModelInfo] | None":
 
 
 def _on_tier(
-    provider: "Provider", model: "ModelInfo", input_tokens: int, moment: datetime, tier: str
+    provider: "Provider", model: "ModelInfo", input_tokens: int, moment: datetime, tier: str, steps: list[int]
 ) -> dict[str, float] | None:
+    """Return the prices, and add to `steps` each size of prompt past which one of them changes."""
     from genai_prices.types import TieredPrices
 
     def read(at: datetime, context: dict[str, str] | None = None) -> dict[str, float]:
         prices = {}
         for key, price in vars(model.get_prices(at, context)).items():
             if isinstance(price, TieredPrices):  # a longer prompt raises the price of every token
+                steps.extend(step.start for step in price.tiers)
                 passed = [step.price for step in price.tiers if input_tokens > step.start]
                 price = passed[-1] if passed else price.base
             if price is not None:

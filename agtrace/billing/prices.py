@@ -1,6 +1,7 @@
 """This module gives a call its rates in US dollars: from the user's price file, or else from the list."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,7 @@ _KEYS = (
     *(f"{name}_mtok" for name in (*sorted(_NEVER_ASSUMED - {"input", "output"}), *_OTHER_RATES)),
     *(f"{name}_kcount" for name in (*_FEES, "preview_web_searches", "image_generations", "image_embeddings")),
 )
+_MOST_REMEMBERED = 4096
 _EXAMPLE = '{"my-model": {"input_mtok": 2.0, "output_mtok": 8.0}}'
 
 
@@ -163,6 +165,10 @@ class Prices:
     own: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """The entries of the user's price file, by `model` or `model@tier` in lower case."""
     file_name: str = ""
+    _listed: dict[object, tuple[Rates, range]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+    """The last rates from the list for each kind of call in each minute, and the sizes that they hold for."""
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> "Prices":
@@ -191,6 +197,9 @@ class Prices:
         The URL says whose prices apply, and `when` is a Unix time, with 0 for now. If the user prices the
         model but not this tier, the result is the user's standard rates, as its `tier` shows.
         """
+        terms = models, url, (when or time.time()) // 60, tier, region
+        if (known := self._listed.get(terms)) and input_tokens in known[1]:
+            return known[0]
         names = [model.lower() for model in models if model]
         keys = (*(f"{name}@{tier}" for name in names), *names)
         key = next((key for key in keys if key in self.own), "")
@@ -206,7 +215,11 @@ class Prices:
         if not (listed := listed_prices(names, input_tokens, url, when, tier, region)):
             return None
         origin = f"{listed.origin} with {self.file_name}" if own else listed.origin
-        return _rates({**listed.prices, **own}, origin, listed.date, tier)
+        rates = _rates({**listed.prices, **own}, origin, listed.date, tier)
+        if len(self._listed) > _MOST_REMEMBERED:
+            self._listed.clear()
+        self._listed[terms] = rates, listed.sizes
+        return rates
 
 
 def call_cost(

@@ -51,7 +51,8 @@ class AgentSpending:
         self.shares.add(call)
         items = call.cost_items
         output = {name: items.get(name, 0.0) for name in ("output", "reasoning")}
-        other = (call.cost or 0.0) - sum(call.part_costs() or ()) - sum(output.values())
+        prompt = call.rates.prefix_cost(call.input_tokens, call.bill.usage) if call.rates else 0.0
+        other = (call.cost or 0.0) - prompt - sum(output.values())
         for name, cost in (*output.items(), ("other", other)):
             self.other_costs[name] += cost
 

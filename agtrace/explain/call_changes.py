@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agtrace.billing.cache.overlap import around, common_prefix, common_suffix
 from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.split_pieces import SplitPiece, split_pieces
+from agtrace.providers.overlap import around, common_prefix, common_suffix
 
 _LONGEST_QUOTE = 160
 _UNSEEN = ("stored", "builtin_tool", "unexplained")

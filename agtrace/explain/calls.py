@@ -1,13 +1,13 @@
 """This module explains each model call: it cuts the prompt into parts that sum to the bill."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import takewhile
+from itertools import accumulate, pairwise, takewhile
 from typing import Any, Literal
 
 from agtrace.billing.bill import Bill, reported_usage
-from agtrace.billing.fitting import BillFitter, Fit, FittedPiece, Stretches, is_tool_work
+from agtrace.billing.fitting import BillFitter, Fit, FittedPiece, Stretches, as_counted, is_tool_work
 from agtrace.billing.prices import BillItem, Rates
 from agtrace.billing.run import Pricing
 from agtrace.billing.tokens import tokenizer
@@ -22,6 +22,7 @@ from agtrace.explain.conversations import ConversationFinder
 from agtrace.explain.numbers import CallNumbers
 from agtrace.explain.parts import Kind, Part, preview, without_values
 from agtrace.explain.totals import Totals
+from agtrace.providers.overlap import common_prefix
 from agtrace.providers.reply import Ending, Usage
 
 Step = Literal["opening", "after_tool_result", "after_reply"]
@@ -124,7 +125,7 @@ class ExplainedCall:
             input_tokens=usage.input_tokens,
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
-            resent_tokens=min(usage.input_tokens, sum(part.tokens for part in self.parts if part.resent)),
+            resent_tokens=min(usage.input_tokens, sum([part.tokens for part in self.parts if part.resent])),
             output_tokens=self.output_tokens,
             tool_argument_tokens=self._tool_argument_tokens(self.output_tokens - reasoning),
             reasoning_tokens=reasoning,
@@ -162,18 +163,15 @@ class ExplainedCall:
 
     def part_costs(self) -> list[float] | None:
         """Return each part's cost, or None without a price. The prompt's start gets the cache's rates."""
-        rates, usage = self.rates, self.bill.usage
-        if rates is None:
-            return None
+        return self.costs_from(0, 0) if self.rates else None
+
+    def costs_from(self, first: int, offset: int) -> list[float]:
+        """Return the costs of the parts from `first` on, which follow `offset` tokens. No price is 0 here."""
+        rates, usage, parts = self.rates or _NO_CHARGE, self.bill.usage, self.parts[first:]
         if not usage.cache_read_tokens and not usage.cache_write_tokens:
-            return [part.tokens * rates.input for part in self.parts]
-        costs, tokens, before = [], 0, 0.0
-        for part in self.parts:
-            tokens += part.tokens
-            so_far = rates.prefix_cost(tokens, usage)
-            costs.append(so_far - before)
-            before = so_far
-        return costs
+            return [part.tokens * rates.input for part in parts]
+        ends = accumulate((part.tokens for part in parts), initial=offset)
+        return [after - before for before, after in pairwise(rates.prefix_cost(end, usage) for end in ends)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,7 +216,7 @@ def _opening_instructions(call: CountedCall) -> list[str]:
 
 
 def _agent_key(call: CountedCall) -> int:
-    tools = frozenset(piece.name for piece in call.pieces if piece.kind == "tool_schema")
+    tools = frozenset([piece.name for piece in call.pieces if piece.kind == "tool_schema"])
     return hash((frozenset(map(without_values, _opening_instructions(call))), tools))
 
 
@@ -230,6 +228,10 @@ def _provider_part(kind: Kind, description: str, tokens: int, resent: bool, infe
 def _inferred(part: Part, tokens: int) -> Part:
     """Return the part with a size from the bill. This is several times faster than `replace`."""
     return Part(part.kind, part.origin, tokens, part.text, part.source, part.name, part.resent, inferred=True)
+
+
+def _resent(part: Part) -> Part:
+    return Part(part.kind, part.origin, part.tokens, part.text, part.source, part.name, resent=True)
 
 
 def _too_deep(value: Any, room: int = MAX_NESTING) -> bool:
@@ -254,9 +256,7 @@ class SplitCache:
     def add(self, piece: Piece, parts: tuple[Part, ...]) -> _Split:
         """Remember the parts of a piece, and return them as `get` will."""
         self._characters += len(piece.text) + 500
-        split = [
-            (hash((part.kind, part.name, part.text)), part, replace(part, resent=True)) for part in parts
-        ]
+        split = [(hash((part.kind, part.name, part.text)), part, _resent(part)) for part in parts]
         self._known[piece] = split
         return split
 
@@ -269,6 +269,18 @@ class SplitCache:
             self._characters = 0
 
 
+@dataclass(slots=True)
+class _Cut:
+    """A _Cut is the first pieces of a prompt, as parts."""
+
+    pieces: int = 0
+    parts: list[Part] = field(default_factory=list)
+    sent: dict[int, int] = field(default_factory=dict)
+    """How often they hold each text or, for the provider's own tokens, how many of those."""
+    observations: int = 0
+    """How many tool results are written into the assistant's own turns."""
+
+
 class CallExplainer:
     """A CallExplainer explains one sample's calls in order. Its memory does not grow with their text."""
 
@@ -279,7 +291,10 @@ class CallExplainer:
         self._conversations, self._position = ConversationFinder(), 0
         self._authors, self._splits = authors, splits
         self._most_sent: dict[int, int] = {}
-        self._last_in_lane: dict[str, tuple[int, float]] = {}
+        self._last_pieces: list[FittedPiece] = []
+        self._repeated = _Cut()
+        """The start that the last two calls shared. It is cut the same for as long as calls repeat it."""
+        self._retries = _RetryFinder()
 
     def explain(self, call: CountedCall, pricing: Pricing | None) -> ExplainedCall | FailedAttempt:
         """Return the sample's next call with its bill and parts, or as a failed attempt if it has no bill."""
@@ -292,23 +307,23 @@ class CallExplainer:
             )
         self._splits.make_room(call.pieces)
         fit = self._fit(call, pricing.bill)
-        parts, observations = self._parts(fit.pieces, call)
+        cut = self._cut(fit.pieces, call)
         if fit.unexplained:
             text = f"billed {'more' if fit.unexplained > 0 else 'less'} than the request accounts for"
             if fit.unexplained > 0 and call.exchange.span_lacks:
                 text = NOT_IN_SPANS
-            parts.append(Part("unexplained", "unknown", fit.unexplained, text))
+            cut.parts.append(Part("unexplained", "unknown", fit.unexplained, text))
         self._authors.replies.add(call.reply)
         usage = reported_usage(call.reply, self._run.replies)
-        agent, retried = _agent_key(call), self._retried(call.exchange)
+        agent, retried = _agent_key(call), self._retries.is_retry(call.exchange)
         self._position += 1
         return ExplainedCall(
             self._sample,
             call,
             usage,
             pricing,
-            tuple(parts),
-            turn=1 + max(call.assistant_turns, observations),
+            tuple(cut.parts),
+            turn=1 + max(call.assistant_turns, cut.observations),
             retried=retried,
             agent=agent,
             conversation=self._conversations.add(call, agent, retried=retried),
@@ -324,20 +339,28 @@ class CallExplainer:
         missed = billed - call.counted_input_tokens
         if fitter and (missed or (call.estimated and bill.basis == "billed")):
             return fitter.fit(call, billed, stretches)
-        return Fit([FittedPiece(piece, ()) for piece in call.pieces], missed)
+        return as_counted(call.pieces, missed)
 
-    def _parts(self, pieces: list[FittedPiece], call: CountedCall) -> tuple[list[Part], int]:
-        """Return the parts, and how many tool results are written into the assistant's own turns."""
-        parts: list[Part] = []
-        sent: dict[int, int] = {}
-        observations = 0
+    def _cut(self, pieces: list[FittedPiece], call: CountedCall) -> _Cut:
+        shared, self._last_pieces = common_prefix(self._last_pieces, pieces), pieces
+        if shared < self._repeated.pieces:
+            self._repeated = _Cut()
+        start = self._repeated
+        self._extend(start, pieces[start.pieces : shared], call)
+        whole = _Cut(shared, start.parts.copy(), start.sent.copy(), start.observations)
+        self._extend(whole, pieces[shared:], call)
+        return whole
+
+    def _extend(self, cut: _Cut, pieces: list[FittedPiece], call: CountedCall) -> None:
+        parts, sent = cut.parts, cut.sent
+        cut.pieces += len(pieces)
         for piece, sizes in pieces:
             if piece.kind in ("framing", "stored"):
                 parts += self._by_size(piece, sizes[0] if sizes else piece.tokens, sent)
                 continue
             for position, (key, fresh, resent) in enumerate(self._split(piece, call)):
                 if piece.kind == "assistant" and fresh.kind == "tool_result":
-                    observations += 1
+                    cut.observations += 1
                 sent[key] = times = sent.get(key, 0) + 1
                 if is_fresh := times > self._most_sent.get(key, 0):
                     self._most_sent[key] = times
@@ -346,7 +369,6 @@ class CallExplainer:
                     part = _inferred(part, sizes[position])
                 if part.tokens or piece.kind not in WITHOUT_TEXT:
                     parts.append(part)
-        return parts, observations
 
     def _by_size(self, piece: Piece, size: int, sent: dict[int, int]) -> list[Part]:
         """Split the provider's own tokens into re-sent and new. Only their size can be compared."""
@@ -370,8 +392,22 @@ class CallExplainer:
             piece, self._authors.parts(piece, call.model, call.pieces) if has_parts else ()
         )
 
-    def _retried(self, exchange: Exchange) -> bool:
-        request = hash((exchange.url, exchange.request_body))
-        last_request, ended = self._last_in_lane.get(exchange.lane, (None, 0.0))
-        self._last_in_lane[exchange.lane] = request, exchange.ended
-        return request == last_request and exchange.started >= ended
+
+class _RetryFinder:
+    """A _RetryFinder tells whether a request is the one that its thread or task had just sent."""
+
+    def __init__(self) -> None:
+        self._last: Exchange | None = None
+        self._other_lanes: dict[str, tuple[int, float]] = {}
+        """The hash and the end of each lane's last request. Hashing a long one is slow, so it is put off."""
+
+    def is_retry(self, exchange: Exchange) -> bool:
+        last, self._last = self._last, exchange
+        request = exchange.url, exchange.request_body
+        if not last:
+            return False
+        if last.lane == exchange.lane:
+            return request == (last.url, last.request_body) and exchange.started >= last.ended
+        self._other_lanes[last.lane] = hash((last.url, last.request_body)), last.ended
+        earlier, ended = self._other_lanes.get(exchange.lane, (None, 0.0))
+        return hash(request) == earlier and exchange.started >= ended

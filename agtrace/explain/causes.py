@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
 from agtrace.cassettes.sources import Source
+from agtrace.explain.amounts import Amount
 from agtrace.explain.costs import CostSum
 from agtrace.explain.parts import DESCRIBED, SCHEMAS, Group, Kind, Origin, preview
-from agtrace.explain.tally import Amount, Entry, Tally
+from agtrace.explain.tally import Entry, Tally
 from agtrace.explain.texts import differences
 
 MAX_TEXTS = 200

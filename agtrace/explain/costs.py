@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agtrace.explain.tally import Amount, Tally
+from agtrace.explain.amounts import Amount
+from agtrace.explain.tally import Tally
 
 _DRIVERS = {
     "text_added": "input",

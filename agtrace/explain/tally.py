@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import orjson
 
 from agtrace.billing.prices import BillItem
+from agtrace.explain.amounts import Amount, PartSum
 from agtrace.explain.calls import ExplainedCall, Step
 from agtrace.explain.parts import Part, without_ids
 
@@ -19,40 +20,6 @@ _CHARGES: dict[BillItem, str] = {
     "other_attempts": "other_attempts",
     "adjustment": "stated_cost",
 }
-
-
-@dataclass(slots=True)
-class Amount:
-    """An Amount is the size and cost of some text. `Cause` says what the token counts mean."""
-
-    tokens: int = 0
-    resent: int = 0
-    retried: int = 0
-    unpaired: int = 0
-    cost: float = 0.0
-    uncached_cost: float = 0.0
-    """What the tokens would have cost without a prompt cache."""
-    write_surcharge: float = 0.0
-    """The part of `cost` that was the extra charge for writing to the cache."""
-
-    def scaled_to(self, tokens: int) -> "Amount":
-        """Return an amount of this many tokens, with every other figure in proportion."""
-        share = tokens / self.tokens if self.tokens else 0.0
-        counts = (round(count * share) for count in (self.resent, self.retried, self.unpaired))
-        scaled = Amount(tokens, *counts)
-        scaled.cost, scaled.uncached_cost = self.cost * share, self.uncached_cost * share
-        scaled.write_surcharge = self.write_surcharge * share
-        return scaled
-
-    def add(self, other: "Amount", sign: int = 1) -> None:
-        """Add another amount to this one or, with a sign of -1, subtract it."""
-        self.tokens += sign * other.tokens
-        self.resent += sign * other.resent
-        self.retried += sign * other.retried
-        self.unpaired += sign * other.unpaired
-        self.cost += sign * other.cost
-        self.uncached_cost += sign * other.uncached_cost
-        self.write_surcharge += sign * other.write_surcharge
 
 
 @dataclass(slots=True, kw_only=True)
@@ -99,9 +66,16 @@ class Tally:
         self._by_part: dict[int, Entry] = {}
         self._settings: dict[bytes, bytes] = {}
         self._characters = 0
+        self._positions = array("I")
+        """The entry of each part of the last call."""
+        self._hashes = [(0, 0, 0)]
+        """An outline's `prompt`, `asked` and `instructed`, at each offset in the last call's parts."""
+        parts = PartSum(self._entry)
         for call in calls:
-            self._add(call)
+            shared = parts.add(call)
+            self._add_outline(call, shared, parts.amounts[shared:])
             self._add_output(call)
+        parts.flush()
         self._by_part.clear()
 
     def mark_unpaired(self, outline: CallOutline) -> None:
@@ -122,51 +96,43 @@ class Tally:
                 what = "output_text" if part == "text" else part
                 self.output[what, bill.model].add(Amount(tokens, cost=cost))
 
-    def _add(self, explained: ExplainedCall) -> None:
-        entries = []
-        costs = explained.part_costs() or [0.0] * len(explained.parts)
-        usage, rates = explained.bill.usage, explained.rates
-        rate = rates.input if rates else 0.0
-        read, written, offset = usage.cache_read_tokens, usage.cache_write_tokens, 0
-        read_discount = rate - rates.cache_read if rates else 0.0
-        for part, cost in zip(explained.parts, costs, strict=True):
-            # The tokens are doubled because hash(-1) equals hash(-2).
-            key = hash((part.kind, part.origin, part.name, part.text, part.tokens * 2))
-            entry = self._by_part.get(key) or self._entry(key, part)
-            entry.tokens += part.tokens
-            entry.cost += cost
-            entry.uncached_cost += part.tokens * rate
-            if written:
-                read_here = min(offset + part.tokens, read) - min(offset, read)
-                entry.write_surcharge += cost - part.tokens * rate + read_here * read_discount
-                offset += part.tokens
-            if part.resent:
-                entry.resent += part.tokens
-            if explained.retried:
-                entry.retried += part.tokens
-            entries.append(entry)
+    def _add_outline(self, explained: ExplainedCall, shared: int, new: list[Entry]) -> None:
+        """Outline a call that has the first `shared` parts of the last call, and then the `new` ones."""
+        del self._positions[shared:], self._hashes[shared + 1 :]
+        prompt, asked, instructed = self._hashes[-1]
+        for entry in new:
+            if (kind := entry.part.kind) not in ("framing", "unexplained"):
+                prompt = hash((prompt, entry.content))
+            if kind == "user":
+                asked = hash((asked, entry.content))
+            elif kind == "instructions":
+                instructed = hash((instructed, entry.content))
+            self._positions.append(entry.position)
+            self._hashes.append((prompt, asked, instructed))
         call = explained.call
         settings = {"endpoint": call.api, "model": call.model, **call.settings}
         stored = orjson.dumps(settings, option=orjson.OPT_SORT_KEYS)
         self.outlines.append(
             CallOutline(
-                entries=array("I", [entry.position for entry in entries]),
+                entries=self._positions[:],
                 tokens=explained.input_tokens,
                 step=explained.step,
                 turn=explained.turn,
                 retried=explained.retried,
                 settings=self._settings.setdefault(stored, stored),
                 called=tuple(tool.name for tool in call.reply.tool_calls),
-                prompt=hash(
-                    tuple(e.content for e in entries if e.part.kind not in ("framing", "unexplained"))
-                ),
-                asked=hash(tuple(e.content for e in entries if e.part.kind == "user")),
-                instructed=hash(tuple(e.content for e in entries if e.part.kind == "instructions")),
+                prompt=prompt,
+                asked=asked,
+                instructed=instructed,
                 agent=explained.agent,
             )
         )
 
-    def _entry(self, key: int, part: Part) -> Entry:
+    def _entry(self, part: Part) -> Entry:
+        # The tokens are doubled because hash(-1) equals hash(-2).
+        key = hash((part.kind, part.origin, part.name, part.text, part.tokens * 2))
+        if known := self._by_part.get(key):
+            return known
         text = without_ids(part.text)
         content = hash((part.kind, text))
         shortened = self._characters > _MAX_CHARACTERS and len(text) > _KEPT_CHARACTERS

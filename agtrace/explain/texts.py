@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from agtrace.billing.cache.overlap import around, common_prefix, common_suffix
+from agtrace.providers.overlap import around, common_prefix, common_suffix
 
 
 def differences(a: Sequence[str], b: Sequence[str]) -> tuple[list[str], list[str]]:

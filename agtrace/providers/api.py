@@ -24,3 +24,12 @@ class Api:
     """For an API whose server keeps the conversation: what a reply adds to it, given the request too."""
     fields: tuple[str, ...] = ()
     """For a path that other services use too: fields of a request, of which a model call has at least two."""
+    messages_field: str = ""
+    """The list in a request that holds the conversation. Give it if the messages can be read from any item
+    on, so that those that were sent before need not be read again."""
+
+    def prompt(self, request: Json) -> Prompt:
+        """Return the request's prompt, with its cache marks lifted out of the blocks."""
+        prompt = self.read_prompt(request)
+        prompt.lift_marks()
+        return prompt

@@ -14,6 +14,7 @@ from agtrace.providers.api import Api
 from agtrace.providers.events import read_events
 from agtrace.providers.hosts import known_provider
 from agtrace.providers.prompt import Prompt
+from agtrace.providers.recent import RecentRequests
 from agtrace.providers.reply import BATCH, STANDARD, Reply, Usage
 from agtrace.providers.reply_builder import read_usage, tier_named, total
 from agtrace.providers.settings import normalised
@@ -64,6 +65,8 @@ class Call:
         """The exchange that brought the reply: a later one for background work, or None if none did."""
         self.batched = False
         """Whether the request was one of a batch. Its exchange is then made from its lines in the batch."""
+        self.recent: RecentRequests | None = None
+        """The requests before it, if they are read too. Whatever it repeats is then not read again."""
         self._api = api
         self._model_in_url = model_in_url
 
@@ -76,9 +79,15 @@ class Call:
     def request(self) -> Json:
         """Return the request's body, or an empty object if it is not JSON."""
         try:
-            return obj(parse(decompressed(self.exchange.request_headers, self.exchange.request_body)[1]))
+            body = decompressed(self.exchange.request_headers, self.exchange.request_body)[1]
         except InputError:
             return {}
+        return self.recent.request(body) if self.recent else obj(parse(body))
+
+    def rare_field(self, name: str) -> object:
+        """Return a field that few requests have, without parsing a request for the sake of it alone."""
+        may_have_it = self.recent or f'"{name}"'.encode() in self.exchange.request_body
+        return self.request.get(name) if may_have_it else None
 
     @cached_property
     def model(self) -> str:
@@ -91,8 +100,9 @@ class Call:
     @cached_property
     def prompt(self) -> Prompt:
         """Return what the request gives the model, without any turns that the server keeps."""
-        prompt = self._api.read_prompt(self.request)
-        prompt.lift_marks()
+        prompt = (
+            self.recent.prompt(self._api, self.request) if self.recent else self._api.prompt(self.request)
+        )
         prompt.partial |= self.exchange.lacks(*INPUT_LACKS)
         if _STREAMING_PATH.match(self.exchange.url):
             prompt.settings["stream"] = True

@@ -16,6 +16,7 @@ from agtrace.providers.batches import Batches, submitted_url
 from agtrace.providers.cached_contents import CachedContents
 from agtrace.providers.call import DEPLOYMENT, Call, outcome_without_reply
 from agtrace.providers.hosts import known_provider
+from agtrace.providers.recent import RecentRequests
 from agtrace.providers.threads import Threads
 
 
@@ -108,16 +109,17 @@ def call_of(exchange: Exchange) -> Call | None:
     return Call(exchange, *found) if found else None
 
 
-def calls_in(exchanges: Iterable[Exchange]) -> Iterator[Call]:
+def calls_in(exchanges: Iterable[Exchange], *, for_prompts: bool = False) -> Iterator[Call]:
     """Yield the model calls among the exchanges, whatever their outcome.
 
     A call in the background or in a batch is yielded once, when its result is fetched. If it never is, the
-    call comes last, as `unanswered`.
+    call comes last, as `unanswered`. Pass `for_prompts` if every prompt will be read, which is then faster.
     """
     background, batches, threads = BackgroundCalls(), Batches(), Threads()
-    cached_contents = CachedContents()
+    cached_contents, recent = CachedContents(), RecentRequests() if for_prompts else None
     for exchange in exchanges:
         if call := call_of(exchange):
+            call.recent = recent
             threads.complete(call)
             cached_contents.complete(call)
             if not background.hold(call):

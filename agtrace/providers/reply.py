@@ -1,5 +1,6 @@
 """This module defines a model's reply, with its usage and whatever else it says about its bill."""
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -124,6 +125,7 @@ class Reply:
         return endings
 
 
+@functools.lru_cache(256)
 def _ending(finish_reason: str) -> Ending:
     matches = (ending for ending, words in _ENDINGS.items() if re.fullmatch(words, finish_reason.lower()))
     return next(matches, "other")

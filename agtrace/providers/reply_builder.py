@@ -102,7 +102,7 @@ def _stated_cost(usage: Json) -> float | None:
 
 def tier_named(*names: Any) -> str:
     """Return the first of these service tiers that is not the standard one. It is empty if none is given."""
-    given = [name.lower().removeprefix("on_demand_") for name in map(string, names) if name]
+    given = [name.lower().removeprefix("on_demand_") for name in names if name and type(name) is str]
     return next((name for name in given if not _STANDARD_TIER.fullmatch(name)), STANDARD if given else "")
 
 

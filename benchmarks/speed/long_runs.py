@@ -1,4 +1,4 @@
-"""Long conversations, written straight to disk: one with its drift, and a coding agent's session with Claude."""
+"""Long conversations, written straight to disk: one with its drift, and a coding agent's with Claude."""
 
 import random
 import sysconfig

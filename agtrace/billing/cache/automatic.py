@@ -30,7 +30,7 @@ class AutomaticCache:
             ready = self._ready.get(keys[unexpired - 1]) or -math.inf
             self._ready.set(keys[readable:unexpired], min(ready, request.ready))
         self._ready.set(keys[unexpired:], request.ready)
-        self._last_use.set(keys, Use(now, _lifetime(request)))
+        self._last_use.set_prefixes(keys, Use(now, _lifetime(request)))
         return CachePrediction(read, misses=tuple(misses))
 
     def readable(self, request: CacheRequest, overlap: Overlap) -> int:

@@ -3,12 +3,13 @@
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from agtrace.billing.cache.overlap import around, common_prefix, common_suffix
 from agtrace.billing.cache.prediction import CacheMiss, PromptChange
 from agtrace.billing.cache.request import CacheRequest, Settings
 from agtrace.billing.tokens.pieces import Piece
+from agtrace.providers.overlap import around, common_prefix, common_suffix
 
 V = TypeVar("V")
 
@@ -25,18 +26,37 @@ class PrefixTable(Generic[V]):
     """A PrefixTable maps hashes to values in bounded memory, by forgetting the keys set longest ago."""
 
     def __init__(self) -> None:
-        self._new: dict[int, V] = {}
-        self._old: dict[int, V] = {}
+        # Keys that were set together share a list of one value, so that all can be changed at once.
+        self._new: dict[int, list[V]] = {}
+        self._old: dict[int, list[V]] = {}
+        self._last_prefixes: Sequence[int] = ()
 
     def get(self, key: int) -> V | None:
         """Return the key's value, or None if it has none."""
-        return self._new[key] if key in self._new else self._old.get(key)
+        shared = self._new.get(key) or self._old.get(key)
+        return shared[0] if shared else None
 
     def set(self, keys: Iterable[int], value: V) -> None:
         """Give all these keys one value."""
         if len(self._new) > _MAX_PREFIXES:
             self._old, self._new = self._new, {}
-        self._new.update(dict.fromkeys(keys, value))
+        self._new.update(zip(keys, repeat([value])))
+        self._last_prefixes = ()
+
+    def set_prefixes(self, prefixes: Sequence[int], value: V) -> None:
+        """Give one value to every prefix of a prompt. This is fast if it goes on from the last prompt."""
+        if _goes_on(self._last_prefixes, prefixes) and len(self._new) <= _MAX_PREFIXES:
+            shared = self._new[prefixes[0]]
+            shared[0] = value
+            self._new.update(zip(prefixes[len(self._last_prefixes) :], repeat(shared)))
+        else:
+            self.set(prefixes, value)
+        self._last_prefixes = prefixes
+
+
+def _goes_on(earlier: Sequence[int], prefixes: Sequence[int]) -> bool:
+    """Return whether a prompt starts with the whole of an earlier one."""
+    return 0 < len(earlier) <= len(prefixes) and earlier[-1] == prefixes[len(earlier) - 1]
 
 
 class EarlierPrompt(NamedTuple):
@@ -44,7 +64,7 @@ class EarlierPrompt(NamedTuple):
 
     pieces: Sequence[Piece]
     prefixes: list[int]
-    identities: list[int]
+    identities: Sequence[int]
     settings: Settings
     started: float
     ready: float
@@ -71,13 +91,14 @@ class History:
 
     def __init__(self) -> None:
         self._prefixes: PrefixTable[Settings] = PrefixTable()
-        self._last_with_block: dict[int, EarlierPrompt] = {}
+        self._last_with_block: dict[int, list[EarlierPrompt]] = {}
+        """The last prompt that had each block, in a list of one that its other blocks share."""
         self._remembered_tokens = 0
         self._recent: deque[EarlierPrompt] = deque(maxlen=_RECENT_PROMPTS)
 
     def add(self, request: CacheRequest, read_tokens: int) -> None:
         """Remember a call's prompt."""
-        call, identities = request.call, request.layout.identities()
+        call, identities = request.call, request.layout.identities
         settings = request.settings(len(identities) - 1)
         prompt = EarlierPrompt(
             call.pieces, request.prefixes, identities, settings, request.started, request.ready, read_tokens
@@ -85,8 +106,12 @@ class History:
         self._remembered_tokens += call.counted_input_tokens + 30 * len(call.pieces)
         if self._remembered_tokens > _MAX_REMEMBERED_TOKENS:
             self._last_with_block, self._remembered_tokens = {}, 0
-        self._prefixes.set(request.prefixes, settings)
-        self._last_with_block.update(dict.fromkeys(identities, prompt))
+        self._prefixes.set_prefixes(request.prefixes, settings)
+        shared, known = [prompt], 0
+        if self._last_with_block and _goes_on(self._recent[-1].prefixes, request.prefixes):
+            shared, known = self._last_with_block[identities[0]], len(self._recent[-1].prefixes)
+            shared[0] = prompt
+        self._last_with_block.update(zip(identities[known:], repeat(shared)))
         self._recent.append(prompt)
 
     def overlap(self, request: CacheRequest) -> Overlap:
@@ -97,14 +122,13 @@ class History:
         if shared == len(prefixes):
             return Overlap(shared, settings)
         # The conversation that this call continues is the one that last sent its latest old block.
-        identities = request.layout.identities()
+        identities = request.layout.identities
         continued = filter(None, map(self._last_with_block.get, reversed(identities[shared + 1 :])))
         model, last_shared = request.settings(0)[0], slice(max(0, shared - 1), shared)
         candidates = {
             id(other): other
-            for other in (next(continued, None), *reversed(self._recent))
-            if other
-            and len(other.prefixes) > shared
+            for other in (*next(continued, ()), *reversed(self._recent))
+            if len(other.prefixes) > shared
             and other.prefixes[last_shared] == prefixes[last_shared]
             and other.settings[0] == model
         }
@@ -116,7 +140,7 @@ class History:
         return longest._replace(settings=settings, changed=changed.changed)
 
 
-def _compared(request: CacheRequest, identities: list[int], shared: int, other: EarlierPrompt) -> Overlap:
+def _compared(request: CacheRequest, identities: Sequence[int], shared: int, other: EarlierPrompt) -> Overlap:
     """Compare two prompts that start with the same `shared` blocks, and differ in the next."""
     layout, pieces = request.layout, request.call.pieces
     start = layout[shared - 1].pieces if shared else 0
@@ -154,7 +178,7 @@ def _compared(request: CacheRequest, identities: list[int], shared: int, other: 
 
 
 def _kind_of_change(
-    piece: Piece, before: Piece, tools: list[int], tools_before: list[int]
+    piece: Piece, before: Piece, tools: Sequence[int], tools_before: Sequence[int]
 ) -> Literal["text", "tool_order", "spelling"]:
     if piece.kind == before.kind == "tool_schema" and piece.name != before.name:
         return "tool_order" if sorted(tools) == sorted(tools_before) else "text"

@@ -13,6 +13,7 @@ from agtrace.providers.values import as_text
 Settings = tuple[tuple[str, str], ...]
 """The name and value of each setting that is part of a prefix."""
 
+_SECTIONS: tuple[Section, ...] = get_args(Section)
 _CLOCK_TOLERANCE = 0.002
 
 
@@ -47,7 +48,7 @@ class CacheRequest:
         self, call: CountedCall, rules: CacheRules, scale: Scale, *, can_overlap: bool, timed: bool
     ) -> None:
         self.call, self.rules, self.scale, self.layout = call, rules, scale, call.layout
-        self.prefixes = call.layout.prefixes()
+        self.prefixes, self.first_turn = call.layout.prefixes, call.layout.first_turn
         exchange = call.exchange
         self.started = (exchange.started or _reply_date(exchange)) if timed else 0.0
         """0 if the recording has no times. Its calls then follow each other at once."""
@@ -56,14 +57,6 @@ class CacheRequest:
         if timed and exchange.started and can_overlap:
             waited = exchange.chunks[0][0] if exchange.chunks else exchange.seconds
             self.ready = exchange.started + waited - _CLOCK_TOLERANCE
-
-    @cached_property
-    def first_turn(self) -> int:
-        """Return the index of the first block after the tools and the leading instructions."""
-        turns = (
-            index for index in range(len(self.layout)) if self.layout[index].role in ("user", "assistant")
-        )
-        return next(turns, len(self.layout))
 
     def size(self, index: int) -> int:
         """Return the tokens of the prefix that ends with this block."""
@@ -84,9 +77,11 @@ class CacheRequest:
     def _settings(self) -> dict[Section, Settings]:
         so_far: Settings = (("model", self.call.model), ("provider", self.call.provider))
         by_section: dict[Section, Settings] = {}
-        for section in get_args(Section):
-            names = (name for name, first in self.rules.settings if first == section)
-            by_section[section] = so_far = (*so_far, *((name, self._setting(name)) for name in names))
+        for section in _SECTIONS:
+            so_far += tuple(
+                [(name, self._setting(name)) for name, first in self.rules.settings if first == section]
+            )
+            by_section[section] = so_far
         return by_section
 
     def _setting(self, name: str) -> str:

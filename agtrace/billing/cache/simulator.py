@@ -36,9 +36,8 @@ class CacheSimulator:
         overlap = self._history.overlap(request)
         prediction = self._cache_for(request).send(request, overlap)
         self._history.add(request, prediction.read_tokens)
-        return replace(
-            prediction, misses=tuple(miss for miss in prediction.misses if miss.tokens >= FEWEST_MISSED)
-        )
+        misses = tuple([miss for miss in prediction.misses if miss.tokens >= FEWEST_MISSED])
+        return prediction if misses == prediction.misses else replace(prediction, misses=misses)
 
     def peek(self, call: CountedCall, scale: Scale = _AS_COUNTED) -> int:
         """Return the tokens that the call would read, without sending it."""

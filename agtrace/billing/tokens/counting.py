@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
-from operator import eq, itemgetter
+from operator import attrgetter, itemgetter
 
 from cachetools import LRUCache
 
@@ -15,6 +14,7 @@ from agtrace.billing.tokens.pieces import Piece, scaled_to
 from agtrace.billing.tokens.transcript import Transcript
 from agtrace.cassettes.exchange import Exchange
 from agtrace.providers.call import Call
+from agtrace.providers.overlap import common_prefix
 from agtrace.providers.prompt import Message, Prompt
 from agtrace.providers.registry import calls_in
 
@@ -29,7 +29,7 @@ class CountedCall(Call):
     """A CountedCall is a call with its prompt cut into pieces, whose tokens come from the request alone."""
 
     def __init__(self, call: Call, turns: Transcript) -> None:
-        vars(self).update(vars(call))
+        vars(self).update(vars(call), recent=None)  # so that a call that is kept keeps no others
         prompt, family = call.prompt, turns.family
         opening = Transcript(turns.model, family)
         opening.extend([Message("system", prompt.instructions)] if prompt.instructions else [])
@@ -59,7 +59,7 @@ class CountedCall(Call):
             pieces += [Piece("framing", "message framing", framing)] if framing > 0 else []
         self.pieces = tuple(pieces)
         """The whole prompt in the model's order, with the turns that the server keeps."""
-        self.counted_input_tokens = sum(piece.tokens for piece in pieces)
+        self.counted_input_tokens = sum(map(attrgetter("tokens"), pieces))
         """The tokens of all the pieces. No bill is read for this."""
         hidden = self.guessed or self.uses_stored_content or prompt.builtin_tools
         approximate = not family.exact or turns.approximate or (family.renders and whole is None)
@@ -84,7 +84,7 @@ def count_calls(exchanges: Iterable[Exchange], *, counted: bool = True) -> Itera
 
     Pass `counted=False` to get only the texts: no tokenizer is loaded, and the token figures mean nothing.
     """
-    return map(CallCounter(counted=counted).count, calls_in(exchanges))
+    return map(CallCounter(counted=counted).count, calls_in(exchanges, for_prompts=True))
 
 
 class CallCounter:
@@ -133,7 +133,7 @@ class _Conversations:
         )
         earlier, _ = self._sent.get(key) or (Transcript(model, family), 0)
         continues = messages[: len(earlier.history)] == earlier.history
-        turns = earlier.copy() if continues else self._unchanged_start(key, earlier, messages, request_bytes)
+        turns = earlier if continues else self._unchanged_start(key, earlier, messages, request_bytes)
         turns.extend(messages[len(turns.history) :])
         if len(messages) > _OPENING_MESSAGES:
             self._sent[key] = turns, min(_SENT_BYTES, 2 * request_bytes + _MESSAGE_BYTES * len(messages))
@@ -143,7 +143,7 @@ class _Conversations:
         self, key: int, earlier: Transcript, messages: list[Message], size: int
     ) -> Transcript:
         """Return the messages before the first that was edited. The next call often edits a later one."""
-        same = sum(1 for _ in takewhile(bool, map(eq, earlier.history, messages)))
+        same = common_prefix(earlier.history, messages)
         start, _ = self._sent.get(~key) or (None, 0)
         if not start or len(start.history) > same or messages[: len(start.history)] != start.history:
             start = Transcript(earlier.model, earlier.family)

@@ -1,6 +1,10 @@
 """This module lays a counted prompt out in content blocks, which is how a prompt cache sees it."""
 
+from array import array
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from agtrace.billing.tokens.pieces import Piece
@@ -42,8 +46,32 @@ def _identity(value: Any) -> int:
     return hash(compact(value) if type(value) is dict else value)
 
 
+@dataclass(slots=True)
+class Blocks:
+    """Blocks are those of a prompt so far. Their hashes are also kept in arrays, which are fast to copy."""
+
+    each: list[PromptBlock] = field(default_factory=list)
+    prefixes: "array[int]" = field(default_factory=lambda: array("q"))
+    identities: "array[int]" = field(default_factory=lambda: array("q"))
+
+    @property
+    def last(self) -> PromptBlock:
+        """Return the last block, or an empty one if there is none."""
+        return self.each[-1] if self.each else _START
+
+    def append(self, block: PromptBlock) -> None:
+        """Add a block at the end."""
+        self.each.append(block)
+        self.prefixes.append(block.prefix)
+        self.identities.append(block.identity)
+
+    def copy(self) -> "Blocks":
+        """Return blocks that can be added to without changing these."""
+        return Blocks(self.each[:], self.prefixes[:], self.identities[:])
+
+
 def append_block(
-    blocks: list[PromptBlock],
+    blocks: Blocks,
     block: Block | object,
     role: Role | Literal["tools", "output_schema"],
     pieces: Sequence[Piece],
@@ -52,7 +80,7 @@ def append_block(
     starts_message: bool = True,
 ) -> None:
     """Add a block whose pieces stop at index `end`, with `framing` tokens of message framing so far."""
-    last = blocks[-1] if blocks else _START
+    last = blocks.last
     end = max(end, last.pieces)
     # Some models drop their earlier thinking once the user speaks again. It then has no piece.
     identity = hash((role, _identity(block), type(block) is Reasoning and end > last.pieces))
@@ -71,25 +99,26 @@ class BlockLayout:
         self,
         prompt: Prompt,
         declared: Sequence[Piece],
-        instructions: list[PromptBlock],
-        messages: list[PromptBlock],
+        instructions: Blocks,
+        messages: Blocks,
     ) -> None:
-        self._head: list[PromptBlock] = []
+        self._head = Blocks()
         tools = iter([*prompt.tools, *prompt.builtin_tools])
         for end, piece in enumerate(declared, 1):
             if piece.kind == "tool_schema":
                 append_block(self._head, next(tools, piece), "tools", declared, end)
-        tool_count = len(self._head)
+        tool_count = len(self._head.each)
         if prompt.output:
             append_block(self._head, prompt.output, "output_schema", declared, len(declared))
-        self._base = (self._head or [_START])[-1]._replace(
+        self._base = self._head.last._replace(
             pieces=len(declared), piece_tokens=sum(piece.tokens for piece in declared)
         )
-        first_instruction = len(self._head)
-        if instructions:
-            self._head += map(self._after_base, instructions)
-            self._base = self._head[-1]
-        self._messages = messages
+        first_instruction = len(self._head.each)
+        for block in instructions.each:
+            self._head.append(self._after_base(block))
+        if instructions.each:
+            self._base = self._head.last
+        self._messages, self._message_blocks = messages, len(messages.each)  # later calls add to them
         self.marks: dict[int, CacheMark] = {}
         """The request's cache marks, by the index of the block that each one follows."""
         for placed in prompt.marks:
@@ -105,29 +134,42 @@ class BlockLayout:
                 self.marks[end - 1] = placed.mark
 
     def __len__(self) -> int:
-        return len(self._head) + len(self._messages)
+        return len(self._head.each) + self._message_blocks
 
     def __getitem__(self, index: int) -> PromptBlock:
-        if index < len(self._head):
-            return self._head[index]
-        return self._after_base(self._messages[index - len(self._head)])
+        if index < len(self._head.each):
+            return self._head.each[index]
+        return self._after_base(self._messages.each[index - len(self._head.each)])
 
+    @cached_property
     def prefixes(self) -> list[int]:
         """Return every block's `prefix`, much faster than looking each block up."""
-        base = self._base.prefix
-        return [block.prefix for block in self._head] + [
-            hash((base, block.prefix)) for block in self._messages
+        base = hash((self._base.prefix,))
+        return [
+            *self._head.prefixes,
+            *[base ^ own for own in self._messages.prefixes[: self._message_blocks]],
         ]
 
-    def identities(self) -> list[int]:
+    @cached_property
+    def identities(self) -> Sequence[int]:
         """Return every block's `identity`."""
-        return [block.identity for blocks in (self._head, self._messages) for block in blocks]
+        return self._head.identities + self._messages.identities[: self._message_blocks]
+
+    @cached_property
+    def first_turn(self) -> int:
+        """Return the index of the first block after the tools and the leading instructions."""
+        blocks = zip(range(len(self)), chain(self._head.each, self._messages.each), strict=False)
+        return next((index for index, block in blocks if block.role in ("user", "assistant")), len(self))
 
     def _after_base(self, block: PromptBlock) -> PromptBlock:
         base = self._base
-        return block._replace(
-            prefix=hash((base.prefix, block.prefix)),
-            pieces=base.pieces + block.pieces,
-            piece_tokens=base.piece_tokens + block.piece_tokens,
-            framing=base.framing + block.framing,
+        return PromptBlock(
+            block.role,
+            block.form,
+            block.identity,
+            hash((base.prefix,)) ^ block.prefix,
+            base.pieces + block.pieces,
+            base.piece_tokens + block.piece_tokens,
+            base.framing + block.framing,
+            block.starts_message,
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from agtrace.billing.tokens.declarations import tool_pieces
 from agtrace.billing.tokens.family import AnsweredCall, Family, has_content
 from agtrace.billing.tokens.images import image_formula, image_size
-from agtrace.billing.tokens.layout import PromptBlock, append_block
+from agtrace.billing.tokens.layout import Blocks, append_block
 from agtrace.billing.tokens.pieces import Piece, PieceKind
 from agtrace.providers.prompt import AddedTools, Block, Media, Message, Reasoning, Text, ToolResult, ToolUse
 
@@ -28,7 +28,7 @@ class Transcript:
     pieces: list[Piece] = field(default_factory=list)
     guessed: dict[int, int] = field(default_factory=dict)
     """By its index, each piece whose size is a guess, with a hash of the content that it stands for."""
-    blocks: list[PromptBlock] = field(default_factory=list)
+    blocks: Blocks = field(default_factory=Blocks)
     """One for each block of each message, even if it adds no piece. The prompt cache works on these."""
     inherited: int = 0
     """How many of the pieces the server kept from earlier calls."""
@@ -59,7 +59,7 @@ class Transcript:
             history=[*self.history],
             pieces=[*self.pieces],
             guessed={**self.guessed},
-            blocks=[*self.blocks],
+            blocks=self.blocks.copy(),
             waiting={**self.waiting},
             answered=[*self.answered],
         )
@@ -76,7 +76,7 @@ class Transcript:
             self._add(message, this_turn=position > last_question)
 
     def _clear(self) -> None:
-        self.history, self.pieces, self.guessed, self.blocks, self.waiting = [], [], {}, [], {}
+        self.history, self.pieces, self.guessed, self.blocks, self.waiting = [], [], {}, Blocks(), {}
         self.framing = self.messages = self.answers = self.assistant_turns = self.last_calls = 0
         self.expires_with_turn = False
 
@@ -131,10 +131,10 @@ class Transcript:
             self._add_media(block, tool)
         elif tool:
             hidden = Piece("builtin_tool", f"a result of {tool} that the request does not show", 0, tool)
-            self._add_guess(hidden, (self.blocks[-1].prefix if self.blocks else 0, len(self.pieces)))
+            self._add_guess(hidden, (self.blocks.last.prefix, len(self.pieces)))
         else:
             hidden = Piece("stored", "content that the server adds to a message", 0)
-            self._add_guess(hidden, (self.blocks[-1].prefix if self.blocks else 0, len(self.pieces)))
+            self._add_guess(hidden, (self.blocks.last.prefix, len(self.pieces)))
 
     def _add_media(self, media: Media, tool: str) -> None:
         if media.kind != "image":

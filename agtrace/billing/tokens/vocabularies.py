@@ -2,17 +2,13 @@
 
 import importlib.util
 import re
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
-from cachetools import LRUCache
-
 # Keyed by a hash of the text, so that no text is kept alive.
-_counts: LRUCache[tuple["Vocabulary", int, int], int] = LRUCache(200_000)
-_counts_lock = threading.Lock()
-
+_counts: dict[tuple["Vocabulary", int, int], int] = {}
+_MOST_COUNTS = 200_000
 _GEMINI_BREAKS = re.compile(r"(\d|\n+| {2,}|_+|(?<![^\w\n])[^\w\s](?=[^\W\d_]))")
 _BETWEEN_WORDS = re.compile(r"(?<=[a-z]) (?=[a-z])")
 _CHUNK_CHARACTERS = 2**16
@@ -31,13 +27,12 @@ class Vocabulary:
         if not text or self is NO_VOCABULARY:
             return 0
         key = (self, len(text), hash(text))
-        with _counts_lock:
-            tokens = _counts.get(key)
-        if tokens is None:
+        if (tokens := _counts.get(key)) is None:
+            if len(_counts) > _MOST_COUNTS:
+                _counts.clear()
             # Tokenizers refuse half of a surrogate pair.
-            tokens = self.measure(text if text.isascii() else text.encode(errors="replace").decode())
-            with _counts_lock:
-                _counts[key] = tokens
+            valid = text if text.isascii() else text.encode(errors="replace").decode()
+            tokens = _counts[key] = self.measure(valid)
         return tokens
 
 

@@ -226,4 +226,5 @@ API = Api(
     read_reply,
     kept_turn,
     fields=("messages", "role", "model", "max_tokens"),
+    messages_field="messages",
 )

@@ -116,4 +116,6 @@ def read_reply(events: list[Json]) -> Reply:
     return builder.reply(read_openai_usage(usage), uses)
 
 
-API = Api("chat", r"/(?:chat|agents)/completions", "openai", read_prompt, read_reply)
+API = Api(
+    "chat", r"/(?:chat|agents)/completions", "openai", read_prompt, read_reply, messages_field="messages"
+)

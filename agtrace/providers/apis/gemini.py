@@ -185,4 +185,11 @@ def read_reply(events: list[Json]) -> Reply:
     )
 
 
-API = Api("gemini", r"/([^/:]+):(?:streamG|g)enerateContent", "gcp.gen_ai", read_prompt, read_reply)
+API = Api(
+    "gemini",
+    r"/([^/:]+):(?:streamG|g)enerateContent",
+    "gcp.gen_ai",
+    read_prompt,
+    read_reply,
+    messages_field="contents",
+)

@@ -195,4 +195,5 @@ API = Api(
     read_reply,
     kept_turn,
     fields=("input", "model", "role", "previous_response_id", "stream", "tools", "prompt", "variables"),
+    messages_field="input",
 )

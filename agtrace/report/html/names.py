@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from agtrace.billing.cache.overlap import common_prefix
+from agtrace.providers.overlap import common_prefix
 
 _LONGEST_NAME = 24
 _SEPARATORS = "-_/. "

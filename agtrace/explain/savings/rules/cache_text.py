@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agtrace.billing.cache.overlap import common_prefix, common_suffix
 from agtrace.billing.cache.prediction import CacheMiss
 from agtrace.billing.prices import Prices
 from agtrace.billing.run import Pricing
@@ -19,6 +18,7 @@ from agtrace.explain.whatif.edits.requests import dropped_between
 from agtrace.explain.whatif.edits.text import Blank
 from agtrace.explain.whatif.edits.tools import in_sorted_order
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.providers.overlap import common_prefix, common_suffix
 from agtrace.providers.values import parse
 
 _RECENT_CALLS = 8

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from agtrace.billing.cache.overlap import common_prefix
 from agtrace.billing.cache.prediction import CacheMiss
 from agtrace.billing.prices import Prices
 from agtrace.billing.run import Pricing
@@ -14,6 +13,7 @@ from agtrace.explain.savings.rule import CacheRule, Misses, Proposal
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.edits.tools import in_sorted_order
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.providers.overlap import common_prefix
 from agtrace.providers.prompt import Schema
 from agtrace.providers.values import compact
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from agtrace.billing.cache.overlap import common_prefix, common_suffix
 from agtrace.billing.tokens.makers import typescript
 from agtrace.explain.whatif.blocks import PromptEdit, TextMemo, with_texts
 from agtrace.providers.call import Call
+from agtrace.providers.overlap import common_prefix, common_suffix
 from agtrace.providers.prompt import Prompt
 from agtrace.providers.values import TOO_DEEP, compact, parse
 

@@ -1,13 +1,18 @@
 """This module finds how much two texts have in common, and quotes the place where they differ."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
 _CONTEXT = 16
 
 
-def common_prefix(a: str, b: str) -> int:
-    """Return how many characters both texts start with."""
-    return bisect_left(range(1, min(len(a), len(b)) + 1), True, key=lambda size: not a.startswith(b[:size]))
+def common_prefix(a: Sequence[object], b: Sequence[object]) -> int:
+    """Return how many characters, or other items, both start with. They must be of one type."""
+    same, most = 0, min(len(a), len(b))
+    while same < most:
+        middle = (same + most + 1) // 2
+        same, most = (middle, most) if a[same:middle] == b[same:middle] else (same, middle - 1)
+    return same
 
 
 def common_suffix(a: str, b: str) -> int:
