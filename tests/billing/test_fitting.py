@@ -20,8 +20,9 @@ def gemini(*turns, **request):
 def fitted(fitter, call, more):
     """Return the size of each piece by its text, for a bill that is this much above the count."""
     fit = fitter.fit(call, call.counted_input_tokens + more)
-    assert sum(sum(sizes) for _, sizes in fit.pieces) + fit.unexplained == call.counted_input_tokens + more
-    return {piece.text: sum(sizes) for piece, sizes in fit.pieces} | {"unexplained": fit.unexplained}
+    sized = [(piece.text, sum(sizes or [piece.tokens])) for piece, sizes in fit.pieces]
+    assert sum(size for _, size in sized) + fit.unexplained == call.counted_input_tokens + more
+    return dict(sized) | {"unexplained": fit.unexplained}
 
 
 def test_a_text_keeps_the_size_that_its_first_bill_gave_it():
