@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from agtrace.scoring import statistics
-from agtrace.scoring.statistics import ALPHA, Observation
+from agtrace.scoring.statistics import ALPHA, Observation, Tally
 
 
 def _ratio(rng, n):
@@ -50,6 +50,56 @@ NOISE = {
     "pass rate 50%": (30, 1, (2, 2)),
     "5 repeats": (15, 5, (0.5, 0.5)),
 }
+
+
+def _per_sample(ours, theirs):
+    """Return a draw in which the two runs multiply each sample's size by these, each with a mean of 1."""
+
+    def draw(rng, n):
+        size = rng.lognormal(8, 0.7, n)
+        return size * ours(rng, n), np.ones(n), size * theirs(rng, n), np.ones(n)
+
+    return draw
+
+
+def _spread(sigma):
+    return lambda rng, n: rng.lognormal(-(sigma**2) / 2, sigma, n)
+
+
+def _loops(rng, n):
+    return np.where(rng.random(n) < 0.1, 10, 1) / 1.9 * _spread(0.1)(rng, n)
+
+
+def _per_call(rng, n):
+    """A sample's calls share their size, and one run makes over twice as many as the other."""
+    size, ours, theirs = rng.lognormal(8, 0.7, n), 1 + rng.poisson(6, n), 1 + rng.poisson(2, n)
+    return size * ours * _spread(0.4)(rng, n), ours, size * theirs * _spread(0.4)(rng, n), theirs
+
+
+# By name: the samples, and a draw of two runs' amounts and denominators. The true multiple is always 1.
+MULTIPLES = {
+    "tokens a sample, few": (6, _per_sample(_spread(0.5), _spread(0.5))),
+    "tokens a sample": (30, _per_sample(_spread(0.5), _spread(0.5))),
+    "one run steady, one erratic": (30, _per_sample(_spread(1), _spread(0.1))),
+    "tokens a call, few": (6, _per_call),
+    "tokens a call": (30, _per_call),
+}
+# Where no interval can hold: a fifth of these trials see no loop at all.
+RARE_LOOPS = {"one sample in ten loops tenfold": (15, _per_sample(_loops, _spread(0.1)))}
+
+
+def multiples(name, trials):
+    """The share of a multiple's intervals that hold, and of trials that call equal runs different."""
+    n, draw = (MULTIPLES | RARE_LOOPS)[name]
+    rng, held, false = np.random.default_rng(0), 0, 0
+    for _ in range(trials):
+        a, per_a, b, per_b = (column.tolist() for column in draw(rng, n))
+        ours, theirs = list(map(Tally, a, per_a)), list(map(Tally, b, per_b))
+        found = statistics.ratio(ours, theirs)
+        holds = found.low <= 1 <= found.high
+        held += holds
+        false += not holds and statistics.ratio_p_value(ours, theirs) < ALPHA
+    return held / trials, false / trials
 
 
 def coverage(name, trials):
@@ -93,6 +143,9 @@ def main(trials=4000):
                     name, n, runs, *false_findings(name, runs, trials)
                 )
             )
+    print("\n| Multiples | Samples | Intervals that hold | False findings |\n|---|--:|--:|--:|")
+    for name, (n, _) in (MULTIPLES | RARE_LOOPS).items():
+        print("| {} | {} | {:.1%} | {:.1%} |".format(name, n, *multiples(name, trials)))
 
 
 if __name__ == "__main__":

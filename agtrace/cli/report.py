@@ -71,7 +71,7 @@ def command(
     other_names = [RunNames(run.name, [as_typed[run.path.resolve()], *shared]) for run in runs]
     for run, name in zip(runs, short_names([run.name for run in runs]), strict=True):
         run.name = name
-    survey = Survey(runs, place, Prices.load(price_file), options)
+    survey = Survey(runs, place, Prices.load(price_file), options, is_baseline_named=bool(baseline))
     errors = console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         bar = progress.add_task("Comparing")

@@ -19,7 +19,7 @@ from agtrace.cli._task_options import ScoringCommand, options_for
 from agtrace.errors import UsageError
 
 if TYPE_CHECKING:
-    from agtrace.scoring.scoreboard import Standing
+    from agtrace.scoring.scoreboard import Scoreboard
 
 
 @click.command("score", cls=ScoringCommand)
@@ -44,6 +44,9 @@ if TYPE_CHECKING:
     default="text",
     help="What to print.  [default: text]",
 )
+@click.option(
+    "--full", is_flag=True, help="Also print every measure with its interval, and the paired tests."
+)
 @json_option
 @store_option
 def command(
@@ -54,26 +57,25 @@ def command(
     plans: Path | None,
     price_file: str | None,
     form: str,
+    full: bool,
     as_json: bool,
     root: str | None,
     **given: Any,
 ) -> None:
-    """Score stored runs for free, and tell a real difference from noise.
+    """Score stored runs for free, and compare their scores, cost and latency.
 
     \b
     Example:
       agtrace score base smolagents autogen
       agtrace score --task travelplanner --data validation.csv --plans plans.jsonl
     """
-    from agtrace.report import scores_export
-    from agtrace.report.scores import gaps, notes
+    from agtrace.report import scores_export, scores_notes, scores_verdicts
     from agtrace.scoring.history import keep_scores
-    from agtrace.scoring.scoreboard import Scoreboard
 
     if plans:
         if names or baseline or not task:
             raise UsageError("--plans scores a file in place of runs: give --task, and no run.")
-        standings, place = [_submission(task, plans, given)], 0
+        board = _submission(task, plans, metric, given)
     elif not names:
         raise UsageError(
             "Name the runs to score, as in `agtrace score base smolagents`; `agtrace ls` lists them."
@@ -81,51 +83,40 @@ def command(
     elif given["data"]:
         raise UsageError("--data goes with --plans. A run holds its own samples, so it needs no data set.")
     else:
-        standings, place = _runs(names, baseline, task, root, price_file, given)
-    reference = standings[place].scores
-    board = Scoreboard(standings, reference, metric or reference.task.headline)
-    earlier = [keep_scores(standing.scores) for standing in standings]
+        from agtrace.billing.prices import Prices
+        from agtrace.cli._named_runs import open_runs
+        from agtrace.scoring.scoreboard import read_scoreboard
+        from agtrace.scoring.scores import score_runs, task_of
+
+        runs, place = open_runs(root, names, baseline, task)
+        prices = Prices.load(price_file)
+        scored = score_runs(runs, options_for(task_of(runs[0]), given))
+        board = read_scoreboard(scored, place, prices, metric, is_baseline_named=bool(baseline))
+    earlier = [keep_scores(standing.scores) for standing in board.standings]
 
     if as_json or form == "json":
         print_json(scores_export.scores_json(board, earlier))
     elif form == "csv":
         click.echo(scores_export.scores_csv(board).encode(), nl=False)
-        for note in [*(gap.description for gap in gaps(board)), *notes(board)]:
+        for verdict in scores_verdicts.verdicts(board):
+            say(verdict.sentence)
+        for note in [*(gap.description for gap in scores_notes.gaps(board)), *scores_notes.notes(board)]:
             say(note)
     elif form == "markdown":
         click.echo(scores_export.scores_markdown(board).encode(), nl=False)
     else:
         from agtrace.report.scores_terminal import print_scores
+        from agtrace.report.terminal import console
 
-        print_scores(board, earlier)
+        print_scores(console(), board, earlier, full=full)
 
 
-def _submission(name: str, plans: Path, given: dict[str, Any]) -> "Standing":
-    from agtrace.scoring.scoreboard import Standing
+def _submission(name: str, plans: Path, metric: str | None, given: dict[str, Any]) -> "Scoreboard":
+    from agtrace.scoring.scoreboard import Scoreboard
     from agtrace.scoring.scores import score_submission
+    from agtrace.scoring.standing import Standing
     from agtrace.tasks.registry import get_task
 
     task = get_task(name)
-    return Standing(score_submission(task, plans, options_for(task, given)))
-
-
-def _runs(
-    names: tuple[str, ...],
-    baseline: str | None,
-    task: str | None,
-    root: str | None,
-    price_file: str | None,
-    given: dict[str, Any],
-) -> tuple[list["Standing"], int]:
-    from agtrace.billing.prices import Prices
-    from agtrace.cli._named_runs import open_runs
-    from agtrace.explain.run import RunReader
-    from agtrace.scoring.scoreboard import Standing
-    from agtrace.scoring.scores import score_runs, task_of
-
-    runs, place = open_runs(root, names, baseline, task)
-    prices = Prices.load(price_file)
-    scored = score_runs(runs, options_for(task_of(runs[0]), given))
-    readers = (RunReader(run, prices).read_all() for run in runs)
-    pairs = zip(scored, readers, strict=True)
-    return [Standing(scores, reader.by_sample, reader.totals()) for scores, reader in pairs], place
+    standing = Standing(score_submission(task, plans, options_for(task, given)))
+    return Scoreboard([standing], standing, metric or task.headline)

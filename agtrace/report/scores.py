@@ -1,40 +1,63 @@
-"""This module puts scores into sentences and tables, for the terminal, Markdown and HTML views."""
+"""This module puts a scoreboard's figures into words and tables, for the terminal, Markdown and HTML."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from agtrace.cassettes.gaps import Gap
+from agtrace.explain.endings import SampleEnding
 from agtrace.report.text import elided
-from agtrace.report.words import count, decimals, dollars, gaps_of, listed, unanswered, whose
-from agtrace.scoring.differences import Difference, HeadlineComparison, changed_inputs, paired
-from agtrace.scoring.history import EarlierScores
-from agtrace.scoring.scoreboard import Scoreboard, Spending
+from agtrace.report.words import count, decimals_for_all, dollars
+from agtrace.scoring.differences import Difference, HeadlineComparison
+from agtrace.scoring.failures import CommonFailure, commonest_failures
+from agtrace.scoring.pairing import UsageDifference
+from agtrace.scoring.scoreboard import TESTED_MEASURES, Scoreboard
 from agtrace.scoring.scores import Scores
+from agtrace.scoring.standing import (
+    COST,
+    COST_ALONE,
+    MEASURES,
+    MODEL_TIME,
+    TOKENS,
+    Measure,
+    Quantity,
+    Spending,
+    Standing,
+)
 from agtrace.scoring.statistics import FRACTION, Estimate
 
 PIPELINE_CHECK = "a check of the pipeline, not of a model"
-_BASES = {
-    "billed": "as the provider billed them",
-    "counted": "counted by agtrace, not billed",
-    "scripted": "counted, not billed, and cost is what a real model would charge for them",
-    "mixed": "billed, or counted where the provider reported none",
+
+_NAMES: dict[Quantity, str] = {
+    "calls": "calls",
+    "input_tokens": "input tokens",
+    "output_tokens": "output tokens",
+    "tokens": "tokens",
+    "cost_alone": "cost alone",
+    "cost": "billed",
+    "model_seconds": "model time",
+    "sample_seconds": "sample time",
 }
+_MOST_REASON_CHARACTERS = 160
 
 
 class ScoreTable(NamedTuple):
-    """A ScoreTable is headings and rows of text."""
+    """A ScoreTable is a title, headings and rows of text. Every view leaves out one that has no rows."""
 
+    title: str
     columns: list[str]
     """A heading that starts with `>` is over figures."""
     rows: list[list[str]]
+    quotes: bool = False
+    """Whether the last column holds text that a model, a framework or a scorer wrote."""
 
 
-def _is_fraction(metric: str, *runs: Scores) -> bool:
-    return all(scores.limits.get(metric, FRACTION) == FRACTION for scores in runs)
+def is_fraction(board: Scoreboard, metric: str) -> bool:
+    """Return whether a metric lies between 0 and 1 in every run, and so is shown as a percentage."""
+    return all(run.scores.limits.get(metric, FRACTION) == FRACTION for run in board.standings)
 
 
-def _figure(value: float | None, fraction: bool) -> str:
+def figure(value: float | None, fraction: bool) -> str:
+    """Return a score as a percentage, or as a plain number."""
     return "n/a" if value is None else f"{value:.1%}" if fraction else f"{value:,.2f}"
 
 
@@ -43,19 +66,59 @@ def _ranged(estimate: Estimate | Spending | None, form: Callable[[float], str], 
         return unknown
     if estimate.low is None or estimate.high is None:
         return form(estimate.value)
-    low, high = (form(end).strip("$%") for end in (estimate.low, estimate.high))
+    low, high = (form(end).strip("$%xs ") for end in (estimate.low, estimate.high))
     return f"{form(estimate.value)} ({low}{' to ' if estimate.low < 0 else '-'}{high})"
 
 
 def score_cell(board: Scoreboard, scores: Scores, metric: str) -> str:
     """Return a run's score in one metric, with its interval."""
-    fraction = _is_fraction(metric, *(standing.scores for standing in board.standings))
-    return _ranged(scores.estimates.get(metric), lambda value: _figure(value, fraction), "n/a")
+    if not scores.keys:
+        return "no score"
+    return _ranged(scores.estimates.get(metric), partial(figure, fraction=is_fraction(board, metric)), "n/a")
+
+
+def measure_name(board: Scoreboard, measure: Measure) -> str:
+    """Return a measure's name. A cost is called billed only if all of it was."""
+    if measure.quantity == "cost" and any(run.basis not in ("billed", None) for run in board.rows):
+        return "as recorded"
+    return _NAMES[measure.quantity]
+
+
+def _form(measure: Measure, values: Sequence[float | None]) -> Callable[[float], str]:
+    """Return a function that writes each of these values of a measure with the same decimals."""
+    match measure.quantity:
+        case "cost" | "cost_alone":
+            return partial(dollars, digits=decimals_for_all(values))
+        case "model_seconds" | "sample_seconds":
+            least = min(filter(None, values), default=1)
+            return f"{{:,.{1 if least >= 1 else 2 if least >= 0.1 else 3}f}} s".format
+        case "calls":
+            return "{:,.1f}".format
+    return "{:,.0f}".format
+
+
+def measure_cells(board: Scoreboard, measure: Measure, *, intervals: bool = True) -> list[str]:
+    """Return a measure's mean for each of the board's rows, or no cells if no run has it."""
+    values = [run.value(measure) for run in board.rows]
+    is_cost = measure.quantity in ("cost", "cost_alone")
+    alike = [run.value(COST_ALONE._replace(per=measure.per)) for run in board.rows] if is_cost else values
+    form, cells = _form(measure, alike), []  # the two costs stand side by side, with the same decimals
+    for run, value in zip(board.rows, values, strict=True):
+        if value is None:
+            cells.append("no price" if is_cost and run.value(TOKENS) is not None else "-")
+        else:
+            cells.append(_ranged(run.mean(measure), form, "") if intervals else form(value))
+    return cells if any(value is not None for value in values) else []
+
+
+def shown_measures(board: Scoreboard) -> list[Measure]:
+    """Return the measures for the full view. Input and output are shown apart, and so their sum is not."""
+    return [m for m in MEASURES if m != TOKENS and (m != COST or not board.scripted)]
 
 
 def size(board: Scoreboard) -> str:
     """Return the number of samples in words."""
-    samples = board.baseline.samples
+    samples = board.baseline.scores.samples
     if any(len(standing.scores.samples) != len(samples) for standing in board.standings):
         return "runs of unequal size"
     distinct = len({sample.record.id for sample in samples})
@@ -64,173 +127,204 @@ def size(board: Scoreboard) -> str:
 
 def title(board: Scoreboard) -> str:
     """Return the line that heads the scores."""
-    how = board.baseline.how and f", scored{board.baseline.how}"
-    return f"{board.baseline.task.name}: {size(board)}{how}; 95% intervals in brackets"
+    baseline = board.baseline.scores
+    return f"{baseline.task.name}: {size(board)}{baseline.how and f', scored{baseline.how}'}"
+
+
+def _by_run(title: str, runs: Sequence[Standing], columns: Mapping[str, Sequence[str]]) -> ScoreTable:
+    """Return a table with a row for each run. A column without cells is left out."""
+    kept = {heading: cells for heading, cells in columns.items() if any(cells)}
+    rows = zip((run.name for run in runs), *kept.values(), strict=True) if kept else ()
+    return ScoreTable(title, ["run", *kept], list(map(list, rows)))
 
 
 def overview(board: Scoreboard) -> ScoreTable:
-    """Return the table of the headline score beside tokens and cost."""
-    digits = decimals(standing.cost.value for standing in board.standings if standing.cost)
-    rows = [
-        [
-            standing.scores.name,
-            score_cell(board, standing.scores, board.headline),
-            _ranged(standing.tokens, "{:,.0f}".format, "no calls"),
-            _ranged(
-                standing.cost, partial(dollars, digits=digits), "no price" if standing.basis else "no calls"
-            ),
-        ]
-        for standing in board.standings
-    ]
-    kept = 4 if board.baseline.run else 2
-    columns = ["run", f">{board.headline}", ">tokens a sample", ">cost a sample"]
-    return ScoreTable(columns[:kept], [row[:kept] for row in rows])
+    """Return the ranking: each run's API and score, and its cost and model time for one sample."""
+    runs, ranking = board.rows, board.ranking
+    columns = {"API": [run.api for run in runs]}
+    for metric in (board.headline, board.metric):
+        columns[f">{metric}"] = [score_cell(board, run.scores, metric) for run in runs]
+    cost = ranking.cost if ranking else COST_ALONE
+    for measure in dict.fromkeys([cost, COST_ALONE, *[COST] * (not board.scripted), MODEL_TIME]):
+        cells = measure_cells(board, measure, intervals=False)
+        if cells and measure == cost and ranking:
+            cells = [
+                "less work" if r in ranking.skipped_work else c for r, c in zip(runs, cells, strict=True)
+            ]
+        columns[f">{measure_name(board, measure)}"] = cells
+    heading = "Best first" if len(runs) > 1 else "Score"
+    if ranking and any(run.chosen is not None for run in ranking.standings):
+        heading += f", on the {count(ranking.samples, 'sample')} that all ranked runs have"
+    means = " Cost and time are for one sample." * any(run.basis for run in runs)
+    return _by_run(f"{heading} (95% intervals in brackets).{means}", runs, columns)
 
 
 def other_metrics(board: Scoreboard) -> dict[str, list[str]]:
-    """Return a cell for each run, by metric. The headline metric is left out, and pass^k is added."""
-    runs = [standing.scores for standing in board.standings]
+    """Return a cell for each row, by metric. The headline metric is left out, and pass^k is added."""
+    runs = [run.scores for run in board.rows]
     cells = {
         m: [score_cell(board, scores, m) for scores in runs] for m in board.metrics if m != board.headline
     }
-    most = max(len(scores.pass_hat_k) for scores in runs)
+    most = max((len(scores.pass_hat_k) for scores in runs), default=0)
     for k in sorted({2, most}) if most else ():
         cells[f"pass^{k}"] = [_ranged(scores.pass_hat_k.get(k), "{:.1%}".format, "n/a") for scores in runs]
     return cells
 
 
-def metrics_table(board: Scoreboard) -> ScoreTable:
-    """Return the table of the other metrics, with a row for each run."""
+def _metrics_table(board: Scoreboard) -> ScoreTable:
     cells = other_metrics(board)
-    rows = zip((standing.scores.name for standing in board.standings), *cells.values(), strict=True)
-    return ScoreTable(["run", *(f">{metric}" for metric in cells)], list(map(list, rows)))
+    if len(board.rows) == 1:
+        return ScoreTable(
+            "Other metrics", ["metric", ">score"], [[name, *one] for name, one in cells.items()]
+        )
+    return _by_run("Other metrics", board.rows, {f">{metric}": column for metric, column in cells.items()})
 
 
-def _signed(value: float, fraction: bool) -> str:
-    return f"{value * 100:+.1f}" if fraction else f"{value:+,.2f}"
+def _endings_table(board: Scoreboard) -> ScoreTable:
+    runs = [run for run in board.standings if run.keys and run.endings.keys() != {"answered"}]
+    seen = [ending for ending in get_args(SampleEnding) if any(run.endings[ending] for run in runs)]
+    columns = {f">{ending}": [f"{run.endings[ending]:,}" for run in runs] for ending in seen}
+    return _by_run("How samples ended, where not all were answered", runs, columns)
 
 
-def _p(difference: Difference) -> str:
-    p_value = difference.corrected_p_value
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}" if p_value < 0.1 else f"p = {p_value:.2f}"
+def _unsupported_table(board: Scoreboard) -> ScoreTable:
+    rows = [
+        [run.name * (not rank), f"{number:,} of {len(run.scores.samples):,}", _reason(why)]
+        for run in board.standings
+        for rank, (number, why) in enumerate(run.unsupported[:3])
+    ]
+    return ScoreTable("Unsupported, and so not scored", ["run", ">samples", "why"], rows, quotes=True)
 
 
-def verdict(difference: Difference, fraction: bool) -> str:
-    """Return whether one difference can be told from noise and, if not, how many samples that would take."""
+def _failures_table(board: Scoreboard, most: int) -> ScoreTable:
+    rows = [
+        [run.name * (not rank), f"{found.samples:,}", _failure(found)]
+        for run in board.standings
+        for rank, found in enumerate(commonest_failures(run)[:most])
+    ]
+    title = "Commonest failures; a sample may have several"
+    return ScoreTable(title, ["run", ">samples", "failure"], rows, quotes=True)
+
+
+def _commonest_failure_table(board: Scoreboard) -> ScoreTable:
+    """Return each run's commonest failure, with one row for the runs that have the same."""
+    runs: dict[str, list[str]] = {}
+    for run in board.standings:
+        for found in commonest_failures(run)[:1]:
+            runs.setdefault(_failure(found), []).append(f"{run.name} ({found.samples:,})")
+    rows = [[", ".join(names), failure] for failure, names in runs.items()]
+    return ScoreTable("Commonest failure", ["run (samples)", "failure"], rows, quotes=True)
+
+
+def _failure(found: CommonFailure) -> str:
+    return "such as: " * found.varies + _reason(found.example)
+
+
+def _reason(text: str) -> str:
+    return elided(text, _MOST_REASON_CHARACTERS)
+
+
+def summary_tables(board: Scoreboard, *, full: bool = True) -> list[ScoreTable]:
+    """Return the tables that every view shows after the overview."""
+    is_alone = len(board.standings) == 1
+    tables = [
+        *([_metrics_table(board)] if is_alone or full else []),
+        _unsupported_table(board),
+        _endings_table(board),
+        _failures_table(board, 5 if is_alone else 3) if is_alone or full else _commonest_failure_table(board),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def detail_tables(board: Scoreboard) -> list[ScoreTable]:
+    """Return the tables of every measure with its interval, and of the paired tests."""
+    tables = [
+        _by_run(
+            f"For one {per}",
+            board.rows,
+            {
+                f">{measure_name(board, m)}": measure_cells(board, m)
+                for m in shown_measures(board)
+                if m.per == per
+            },
+        )
+        for per in ("sample", "call")
+    ]
+    return [table for table in (*tables, _score_tests(board), _usage_tests(board)) if table.rows]
+
+
+def _score_tests(board: Scoreboard) -> ScoreTable:
+    fraction = is_fraction(board, board.metric)
+    rows = [
+        [
+            found.name,
+            f"{found.samples:,}",
+            _change(found, fraction),
+            _p(found.corrected_p_value),
+            f"{found.samples_needed:,}" if found.samples_needed else "-",
+        ]
+        for found in board.differences
+        if not board.scripted
+    ]
+    columns = ["run", ">samples", ">difference", ">p", ">samples needed"]
+    return ScoreTable(f"Paired tests of {board.metric} against the baseline", columns, rows)
+
+
+def _usage_tests(board: Scoreboard) -> ScoreTable:
+    measures = [measure for measure in TESTED_MEASURES if measure != TOKENS]
+    tests = [found for measure in measures for found in board.usage_differences(measure)]
+    rows = [
+        [run.name * (not position), *row]
+        for run, pairing in board.pairings.items()
+        for position, row in enumerate(_usage_rows(board, [t for t in tests if t.pairing is pairing]))
+    ]
+    columns = ["run", "measure", ">multiple", ">p", ">more than noise"]
+    kept = 3 if board.scripted else 5  # scripted replies have no noise
+    return ScoreTable("Multiples of the baseline, paired by sample", columns[:kept], [r[:kept] for r in rows])
+
+
+def _usage_rows(board: Scoreboard, tests: Sequence[UsageDifference]) -> Iterator[list[str]]:
+    for found in tests:
+        yield [
+            f"{measure_name(board, found.measure)} a {found.measure.per}",
+            _ranged(found.ratio, "{:,.2f}x".format, "n/a"),
+            _p(found.corrected_p_value),
+            "yes" if found.real else "no",
+        ]
+
+
+def _change(difference: Difference, fraction: bool) -> str:
     found = difference.estimate
-    change, low, high = (_signed(value, fraction) for value in (found.value, found.low, found.high))
-    shown = f"{change}{' points' if fraction else ''} ({low} to {high})"
+    form = (lambda value: f"{value * 100:+.1f}") if fraction else "{:+,.2f}".format
+    return f"{form(found.value)}{' points' * fraction} ({form(found.low)} to {form(found.high)})"
+
+
+def _p(p_value: float) -> str:
+    return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}" if p_value < 0.1 else f"{p_value:.2f}"
+
+
+def _test_in_words(difference: Difference) -> str:
+    """Return whether one difference can be told from noise and, if not, how many samples that would take."""
+    found, shown, p = difference.estimate, _change(difference, True), _p(difference.corrected_p_value)
+    p = f"p {p}" if p.startswith("<") else f"p = {p}"
     if difference.real:
         side = "higher" if found.value > 0 else "lower"
         caveat = " So few samples leave its size open." if found.low <= 0 <= found.high else ""
-        return f"{shown}: {side} than noise would explain ({_p(difference)}).{caveat}"
+        return f"{shown}: {side} than noise would explain ({p}).{caveat}"
     if difference.samples_needed is None:
         return f"{shown}: no difference seen on {count(difference.samples, 'sample')}."
     return (
-        f"{shown}: cannot be told from noise ({_p(difference)}). "
+        f"{shown}: cannot be told from noise ({p}). "
         f"A gap of this size would take about {difference.samples_needed:,} samples."
-    )
-
-
-def conclusion(board: Scoreboard) -> str:
-    """Return whether any run really differs from the baseline, or nothing if none is compared."""
-    found, baseline = board.differences, board.baseline.name
-    if not found:
-        return ""
-    if board.baseline.scripted:
-        return "The replies were scripted, so differences in score say nothing about quality."
-    corrected = f", corrected for {len(found)} comparisons" if len(found) > 1 else ""
-    if real := [difference.name for difference in found if difference.real]:
-        finding = f"{listed(real, most=len(real))} can be told from {baseline} in {board.metric}"
-        finding += "; the other differences may be noise" if len(real) < len(found) else ""
-    else:
-        finding = f"No difference from {baseline} in {board.metric} can be told from noise"
-    return f"{finding} (paired by sample{corrected})."
-
-
-def verdicts(board: Scoreboard) -> list[tuple[str, str]]:
-    """Return the name and the verdict of each run that is compared with the baseline."""
-    fraction = _is_fraction(board.metric, *(standing.scores for standing in board.comparable))
-    return [] if board.baseline.scripted else [(d.name, verdict(d, fraction)) for d in board.differences]
-
-
-def frontier_sentence(board: Scoreboard) -> str:
-    """Return which runs no other beats in both score and cost."""
-    if board.baseline.scripted or not (frontier := board.frontier):
-        return ""
-    names = listed((standing.scores.name for standing in frontier.members), most=len(frontier.members))
-    cost = "cost" if frontier.dollars else "tokens (not every run has a price)"
-    unequal = any(len(s.scores.observations(board.headline)) > frontier.samples for s in board.comparable)
-    shared = f", on the {count(frontier.samples, 'sample')} that all have" if unequal else ""
-    unsure = board.differences and not any(difference.real for difference in board.differences)
-    caveat = (
-        " Where it rests on score, that may be noise." if unsure and board.metric == board.headline else ""
-    )
-    return f"On the frontier of {board.headline} against {cost}{shared}: {names}.{caveat}"
-
-
-def notes(board: Scoreboard) -> list[str]:
-    """Return what a reader must know before trusting the figures."""
-    found, standings = [], board.standings
-    if scripted := [standing.scores.name for standing in standings if standing.scores.scripted]:
-        found.append(
-            f"The replies{whose(scripted, standings)} were scripted: these scores are {PIPELINE_CHECK}."
-        )
-    for basis, meaning in _BASES.items():
-        if chosen := [standing.scores.name for standing in standings if standing.basis == basis]:
-            found.append(f"Tokens{whose(chosen, standings)} are {meaning}.")
-    for standing in standings:
-        found += _run_notes(standing.scores)
-        if standing.scores is not board.baseline:
-            found += _pairing_notes(standing.scores, board.baseline, board.metric)
-    task = board.baseline.task
-    return [*found, note] if (note := task.scoring_note(board.baseline.options)) else found
-
-
-def _run_notes(scores: Scores) -> Iterator[str]:
-    ended = len(scores.samples)
-    if ended < scores.planned:
-        yield f"{scores.name} is incomplete: only {ended:,} of {scores.planned:,} samples are scored."
-    if lost := unanswered(scores.outcomes):
-        yield f"{scores.name}: of {ended:,} samples, {lost}; they stay in the denominator."
-
-
-def _pairing_notes(scores: Scores, baseline: Scores, metric: str) -> Iterator[str]:
-    both = f"{scores.name} and {baseline.name}"
-    if scores.scripted != baseline.scripted:
-        yield f"{both} are not compared: only one of them had a real model."
-        return
-    shared = len(paired(scores, baseline, metric))
-    if not shared:
-        yield f"{both} are not compared: they share no sample."
-    elif shared < max(len(run.observations(metric)) for run in (scores, baseline)):
-        yield f"{both} are compared on the {count(shared, 'sample')} that they share."
-    if changed := sorted(changed_inputs(scores, baseline)):
-        yield f"{both} had different inputs under the same sample ids ({elided(', '.join(changed), 80)})."
-
-
-def gaps(board: Scoreboard) -> list[Gap]:
-    """Return the gaps in the runs' tokens and cost."""
-    return gaps_of(standing.totals for standing in board.standings)
-
-
-def earlier_sentence(scores: Scores, earlier: EarlierScores) -> str:
-    """Return what the run scored at an earlier time."""
-    headline = scores.task.headline
-    options = "".join(f", {name} {value}" for name, value in earlier.options.items())
-    return (
-        f"{scores.name} scored {_figure(earlier.metrics.get(headline), True)} {headline} "
-        f"on {earlier.scored[:10]} (scorer version {earlier.scorer_version}{options}, "
-        f"{earlier.samples:,} samples)."
     )
 
 
 def comparison_sentence(found: HeadlineComparison) -> str:
     """Return A's score against B's, for `diff`."""
-    figures = f"{found.a.name} {_figure(found.mean_a, True)}, {found.b.name} {_figure(found.mean_b, True)}"
+    figures = f"{found.a.name} {figure(found.mean_a, True)}, {found.b.name} {figure(found.mean_b, True)}"
     scored = f"Score ({found.a.task.headline}) on {count(found.samples, 'sample')}{found.a.how}: {figures}"
     if found.difference:
-        return f"{scored}; {verdict(found.difference, True)}"
+        return f"{scored}; {_test_in_words(found.difference)}"
     if found.a.scripted or found.b.scripted:
         return f"{scored}; with scripted replies, that is {PIPELINE_CHECK}."
     return f"{scored}; one sample cannot tell a difference from noise."

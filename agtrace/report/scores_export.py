@@ -4,20 +4,31 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
-from agtrace.report import markdown_text
+from agtrace.explain.endings import SampleEnding
+from agtrace.report import markdown_text, scores_notes, scores_verdicts
 from agtrace.report import scores as score_words
 from agtrace.report.as_json import gaps_json
 from agtrace.report.markdown_text import code, escaped
-from agtrace.report.text import GAPS_HEADING, elided, printable
+from agtrace.report.scores import ScoreTable
+from agtrace.report.text import GAPS_HEADING, printable
 from agtrace.report.words import as_text
 from agtrace.scoring.differences import Difference
+from agtrace.scoring.failures import commonest_failures
 from agtrace.scoring.history import EarlierScores, scoring_options
-from agtrace.scoring.scoreboard import Scoreboard, Spending, Standing
+from agtrace.scoring.pairing import Pairing, UsageDifference
+from agtrace.scoring.ranking import Ranking
+from agtrace.scoring.scoreboard import TESTED_MEASURES, Scoreboard
 from agtrace.scoring.scores import ScoredSample
+from agtrace.scoring.skipped_work import SkippedWork
+from agtrace.scoring.standing import COST, COST_ALONE, MEASURES, TOKENS, Spending, Standing
 from agtrace.scoring.statistics import Estimate
 
+_MOST_FAILURES = 10
+_SPENDING = ("input_tokens", "output_tokens", "cost")
+_MORE_SPENDING = ("cost_alone", "calls")
+_TIMES = ("model_seconds", "call_seconds", "sample_seconds")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
@@ -25,12 +36,14 @@ def _spending(standing: Standing, sample: ScoredSample) -> dict[str, Any]:
     totals = standing.by_sample.get(sample.record.key)
     if totals is None:
         return {}
-    return {"input_tokens": totals.input_tokens, "output_tokens": totals.output_tokens, "cost": totals.cost}
+    latency = standing.latency.get(sample.record.key)
+    spent = {name: getattr(totals, name) for name in (*_SPENDING, *_MORE_SPENDING)}
+    return spent | {name: getattr(latency, name, None) for name in _TIMES}
 
 
-def estimate_json(estimate: Estimate | Spending) -> dict[str, float | None]:
-    """Return the JSON of a mean and its interval."""
-    return {"value": estimate.value, "low": estimate.low, "high": estimate.high}
+def estimate_json(estimate: Estimate | Spending | None) -> dict[str, float | None] | None:
+    """Return the JSON of a mean and its interval, or None if there is no mean."""
+    return {"value": estimate.value, "low": estimate.low, "high": estimate.high} if estimate else None
 
 
 def _earlier_json(earlier: EarlierScores) -> dict[str, Any]:
@@ -59,22 +72,68 @@ def _difference_json(found: Difference) -> dict[str, Any]:
     }
 
 
+def _usage_difference_json(found: UsageDifference) -> dict[str, Any]:
+    return {
+        "name": found.pairing.run.name,
+        "baseline": found.pairing.baseline.name,
+        "measure": found.measure.quantity,
+        "per": found.measure.per,
+        "samples": found.samples,
+        "value": found.value,
+        "baseline_value": found.baseline_value,
+        "multiple": estimate_json(found.ratio),
+        "p_value": found.p_value,
+        "corrected_p_value": found.corrected_p_value,
+        "real": found.real,
+    }
+
+
+def _skipped_json(skipped: SkippedWork | None) -> dict[str, Any] | None:
+    return {"samples": dict(skipped.shortfalls), "still_cheaper": skipped.still_cheaper} if skipped else None
+
+
+def _pairing_json(pairing: Pairing) -> dict[str, Any]:
+    return {
+        "baseline": pairing.baseline.name,
+        "samples": len(pairing.run.scores.ids),
+        "across_apis": pairing.across_apis,
+        "across_models": pairing.across_models,
+        "skipped_work": _skipped_json(pairing.skipped),
+        "skipped_by_baseline": _skipped_json(pairing.skipped_by_baseline),
+    }
+
+
+def _ranking_json(board: Scoreboard, ranking: Ranking) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": run.name,
+            "samples": ranking.samples,
+            "score": run.scores.metrics[board.headline],
+            "cost_alone": run.value(COST_ALONE),
+            "cost": run.value(COST),
+            "tokens": run.value(TOKENS),
+            "skipped_work": run in ranking.skipped_work,
+        }
+        for run in ranking.standings
+    ]
+
+
 def _sample_json(standing: Standing, sample: ScoredSample) -> dict[str, Any]:
     record = sample.record
     return {
         **sample.score.details,
         "id": record.id,
         "repeat": record.repeat,
-        "outcome": record.outcome,
+        "outcome": standing.ending(sample),
         "metrics": {metric: sample.value(metric) for metric in standing.scores.metrics},
-        "reason": sample.reason,
+        "reason": standing.reason(sample),
         "answer": record.answer,
         **_spending(standing, sample),
     }
 
 
 def _run_json(board: Scoreboard, standing: Standing, earlier: list[EarlierScores]) -> dict[str, Any]:
-    scores = standing.scores
+    scores, pairing = standing.scores, board.pairings.get(standing)
     return {
         "name": scores.name,
         "task": scores.task.name,
@@ -84,13 +143,26 @@ def _run_json(board: Scoreboard, standing: Standing, earlier: list[EarlierScores
         "complete": len(scores.samples) >= scores.planned,
         "planned": scores.planned,
         "scripted": scores.scripted,
-        "outcomes": {key: scores.outcomes[key] for key in ("answered", "failed", "outage", "unsupported")},
+        "api": standing.api or None,
+        "outcomes": {ending: standing.endings[ending] for ending in get_args(SampleEnding)},
+        "unsupported": [{"samples": number, "reason": why} for number, why in standing.unsupported],
+        "failures": [
+            {"samples": found.samples, "example": found.example}
+            for found in commonest_failures(standing)[:_MOST_FAILURES]
+        ],
         "metrics": scores.metrics,
         "intervals": {metric: [found.low, found.high] for metric, found in scores.estimates.items()},
         "pass_hat_k": {str(k): estimate_json(found) for k, found in scores.pass_hat_k.items()},
         "basis": standing.basis,
-        "tokens": standing.tokens and estimate_json(standing.tokens),
-        "cost": standing.cost and estimate_json(standing.cost),
+        "tokens": estimate_json(standing.mean(TOKENS)),
+        "cost": estimate_json(standing.mean(COST)),
+        "cost_alone": estimate_json(standing.mean(COST_ALONE)),
+        **{
+            f"per_{per}": {m.quantity: estimate_json(standing.mean(m)) for m in MEASURES if m.per == per}
+            for per in ("sample", "call")
+        },
+        "spent_on_outages": round(standing.spent_on_outages, 12),
+        "compared": pairing and _pairing_json(pairing),
         "gaps": gaps_json(standing.totals.gaps),
         "earlier": [_earlier_json(before) for before in earlier],
         "samples": [_sample_json(standing, sample) for sample in scores.samples],
@@ -100,20 +172,23 @@ def _run_json(board: Scoreboard, standing: Standing, earlier: list[EarlierScores
 def scores_json(board: Scoreboard, earlier: Sequence[list[EarlierScores]]) -> dict[str, Any]:
     """Return the JSON of `score`. With one run, that run's keys are at the top level."""
     runs = [_run_json(board, *pair) for pair in zip(board.standings, earlier, strict=True)]
+    verdicts = [{"name": name, "sentence": sentence} for name, sentence in scores_verdicts.verdicts(board)]
     if len(runs) == 1:
-        return {**runs[0], "notes": score_words.notes(board)}
-    frontier = board.frontier
+        return {"verdicts": verdicts, **runs[0], "notes": scores_notes.notes(board)}
+    ranking, frontier = board.ranking, None
+    if ranking and ranking.frontier:
+        by, names = "cost" if ranking.cost == COST_ALONE else "tokens", [run.name for run in ranking.frontier]
+        frontier = {"by": by, "samples": ranking.samples, "runs": names}
+    tests = [found for measure in TESTED_MEASURES for found in board.usage_differences(measure)]
     return {
+        "verdicts": verdicts,
         "runs": runs,
         "baseline": board.baseline.name,
         "differences": [_difference_json(found) for found in board.differences],
-        "frontier": frontier
-        and {
-            "by": "cost" if frontier.dollars else "tokens",
-            "samples": frontier.samples,
-            "runs": [standing.scores.name for standing in frontier.members],
-        },
-        "notes": score_words.notes(board),
+        "usage_differences": [_usage_difference_json(found) for found in tests],
+        "ranking": _ranking_json(board, ranking) if ranking else [],
+        "frontier": frontier,
+        "notes": scores_notes.notes(board),
     }
 
 
@@ -129,45 +204,55 @@ def scores_csv(board: Scoreboard) -> str:
     """Return CSV with a row for each repeat of a sample, in each run."""
     out, metrics = io.StringIO(), board.metrics
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    spending = ["input_tokens", "output_tokens", "cost"]
-    writer.writerow(
-        map(_cell, ["run", "id", "repeat", "outcome", *metrics, *spending, "basis", "reason", "answer"])
-    )
-    for standing in board.standings:
-        for sample in standing.scores.samples:
-            record, spent = sample.record, _spending(standing, sample)
-            row = [
-                standing.scores.name,
-                record.id,
-                record.repeat,
-                record.outcome,
-                *map(sample.value, metrics),
-            ]
-            row += [*map(spent.get, spending), standing.basis, sample.reason, as_text(record.answer)]
-            writer.writerow(map(_cell, row))
+    more = [*_MORE_SPENDING, *_TIMES]
+    headings = [
+        "run",
+        "id",
+        "repeat",
+        "outcome",
+        *metrics,
+        *_SPENDING,
+        "basis",
+        "reason",
+        "answer",
+        "api",
+        *more,
+    ]
+    writer.writerow(map(_cell, headings))
+    for run in board.standings:
+        for sample in run.scores.samples:
+            record, spent = sample.record, _spending(run, sample)
+            row = [run.name, record.id, record.repeat, run.ending(sample), *map(sample.value, metrics)]
+            row += [*map(spent.get, _SPENDING), run.basis, run.reason(sample), as_text(record.answer)]
+            writer.writerow(map(_cell, [*row, run.api, *map(spent.get, more)]))
     return out.getvalue()
 
 
 def scores_markdown(board: Scoreboard) -> str:
-    """Return the scores as a comment on a pull request."""
-    blocks = [f"### {escaped(score_words.title(board))}"]
-    for columns, rows in (score_words.overview(board), score_words.metrics_table(board)):
-        if len(columns) > 1:
-            blocks.append(markdown_text.table(columns, [list(map(escaped, row)) for row in rows]))
-    if gaps := [f"- {escaped(gap.description)}" for gap in score_words.gaps(board)]:
-        blocks += [f"{GAPS_HEADING}:", "\n".join(gaps)]
-    if conclusion := score_words.conclusion(board):
-        blocks.append(f"**{escaped(conclusion)}**")
-    blocks.append(
-        "\n".join(f"- {code(name)}: {escaped(verdict)}" for name, verdict in score_words.verdicts(board))
-    )
-    blocks.append(escaped(score_words.frontier_sentence(board)))
-    failures = [
-        [escaped(standing.scores.name), f"{count:,}", code(elided(reason, 200), cell=True)]
-        for standing in board.standings
-        for count, reason in standing.scores.commonest_failures()
+    """Return the scores as a comment on a pull request. Every measure and test is in a part that folds."""
+    blocks = [
+        f"### {escaped(score_words.title(board))}",
+        _bullets([sentence for _, sentence in scores_verdicts.verdicts(board)]),
+        _markdown_table(score_words.overview(board)),
+        escaped(scores_verdicts.frontier_sentence(board)),
+        *map(_markdown_table, score_words.summary_tables(board)),
     ]
-    if failures:
-        blocks.append(markdown_text.table(["run", ">samples", "commonest failures"], failures))
-    blocks.append("\n".join(f"- {escaped(note)}" for note in score_words.notes(board)))
+    if gaps := [gap.description for gap in scores_notes.gaps(board)]:
+        blocks += [f"{GAPS_HEADING}:", _bullets(gaps)]
+    if details := score_words.detail_tables(board):
+        blocks += ["<details><summary>Every measure and test</summary>", *map(_markdown_table, details)]
+        blocks.append("</details>")
+    blocks.append(_bullets(scores_notes.notes(board)))
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _bullets(sentences: Sequence[str]) -> str:
+    return "\n".join(f"- {escaped(sentence)}" for sentence in sentences)
+
+
+def _markdown_table(table: ScoreTable) -> str:
+    rows = [
+        [*map(escaped, cells), code(last, cell=True) if table.quotes else escaped(last)]
+        for *cells, last in table.rows
+    ]
+    return f"**{escaped(table.title)}**\n\n{markdown_text.table(table.columns, rows)}" if rows else ""

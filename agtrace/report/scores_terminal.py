@@ -2,57 +2,58 @@
 
 from collections.abc import Sequence
 
+from rich.console import Console
+
 from agtrace.report import scores as score_words
+from agtrace.report import scores_notes, scores_verdicts
 from agtrace.report.scores import ScoreTable
-from agtrace.report.terminal import console, paragraph, print_gaps, table
-from agtrace.report.text import elided
+from agtrace.report.terminal import paragraph, print_gaps, print_lines, print_notes, table, text, wrapped
 from agtrace.scoring.history import EarlierScores
 from agtrace.scoring.scoreboard import Scoreboard
 
 _MOST_EARLIER = 3
 
 
-def print_scores(board: Scoreboard, earlier: Sequence[list[EarlierScores]]) -> None:
-    """Print the scores, what can be told from noise, the commonest failures and the notes."""
-    out, runs = console(), [standing.scores for standing in board.standings]
+def print_scores(
+    out: Console, board: Scoreboard, earlier: Sequence[list[EarlierScores]], *, full: bool = False
+) -> None:
+    """Print the verdicts, the ranking, what went wrong and the notes. `full` adds every measure and test."""
     paragraph(out, score_words.title(board), "bold")
-    tables = [score_words.overview(board)]
-    if len(runs) == 1:
-        rows = [[metric, *cells] for metric, cells in score_words.other_metrics(board).items()]
-        tables += [ScoreTable(["", ">"], rows)] if rows else []
-    else:
-        tables.append(score_words.metrics_table(board))
-    for columns, cells in tables:
-        if len(columns) > 1:
-            out.line()
-            out.print(table(columns, cells))
-    print_gaps(out, score_words.gaps(board))
-
-    if conclusion := score_words.conclusion(board):
-        out.line()
-        paragraph(out, conclusion, "bold")
-        verdicts = score_words.verdicts(board)
-        for name, verdict in verdicts:
-            lead = elided(name, 30).ljust(min(30, max(len(name) for name, _ in verdicts)) + 2)
-            paragraph(out, verdict, indent=2, lead=lead)
-    if frontier := score_words.frontier_sentence(board):
+    out.line()
+    for name, sentence in scores_verdicts.verdicts(board):
+        content = text(sentence)
+        content.stylize("bold", 0, len(name))
+        print_lines(out, wrapped(out, content, lead="- "))
+    _print_table(out, score_words.overview(board))
+    if frontier := scores_verdicts.frontier_sentence(board):
         out.line()
         paragraph(out, frontier)
+    for each in score_words.summary_tables(board, full=full):
+        _print_table(out, each)
+    for each in score_words.detail_tables(board) if full else ():
+        _print_table(out, each)
+    print_gaps(out, scores_notes.gaps(board))
 
-    failures = [
-        [scores.name if not rank else "", f"{count:,}", elided(reason, 160)]
-        for scores in runs
-        for rank, (count, reason) in enumerate(scores.commonest_failures(5 if len(runs) == 1 else 1))
-    ]
-    if failures:
-        out.line()
-        out.print(table(["run", ">samples", "commonest failure (--format csv has all)"], failures))
+    most = _MOST_EARLIER if full or len(board.standings) == 1 else 1
     history = [
-        f"Earlier: {score_words.earlier_sentence(scores, before)}"
-        for scores, kept in zip(runs, earlier, strict=True)
-        for before in kept[-_MOST_EARLIER if len(runs) == 1 else -1 :]
+        f"Earlier: {scores_notes.earlier_sentence(run.scores, before)}"
+        for run, kept in zip(board.standings, earlier, strict=True)
+        for before in kept[-most:]
     ]
-    if notes := [*score_words.notes(board), *history]:
+    more = [] if full or not board.rows or not board.baseline.scores.run else ["--full has every measure."]
+    print_notes(out, [*scores_notes.notes(board, full=full), *history, *more])
+
+
+def _print_table(out: Console, content: ScoreTable) -> None:
+    if content.rows:
         out.line()
-        for note in notes:
-            paragraph(out, note, "dim")
+        paragraph(out, content.title, "bold")
+        _print_rows(out, content)
+
+
+def _print_rows(out: Console, content: ScoreTable) -> None:
+    if content.quotes and len(content.columns) == 2:  # two texts side by side would squeeze each other
+        for names, quoted in content.rows:
+            paragraph(out, f"{names}: {quoted}", lead="- ")
+    else:
+        out.print(table(content.columns, content.rows))

@@ -43,13 +43,11 @@ def paired(scores: Scores, baseline: Scores, metric: str) -> list[tuple[Observat
     ]
 
 
-def differences(runs: Sequence[Scores], baseline: Scores, metric: str) -> list[Difference]:
-    """Return each run's difference from the baseline, corrected for the number of comparisons."""
-    pairs = [
-        (run, shared) for run in runs if run is not baseline and (shared := paired(run, baseline, metric))
-    ]
+def differences(runs: Sequence[tuple[Scores, Scores]], metric: str) -> list[Difference]:
+    """Return each run's difference from the baseline beside it, corrected for the number of comparisons."""
+    pairs = [(run, baseline, shared) for run, baseline in runs if (shared := paired(run, baseline, metric))]
     found = []
-    for run, shared in pairs:
+    for run, baseline, shared in pairs:
         deltas = [Observation(round(ours.value - theirs.value, 12), ours.weight) for ours, theirs in shared]
         (low, high), (baseline_low, baseline_high) = run.limits[metric], baseline.limits[metric]
         widest, alpha = max(high, baseline_high) - min(low, baseline_low), ALPHA / len(pairs)
@@ -99,7 +97,7 @@ def compare_headlines(a: Run, b: Run) -> HeadlineComparison | None:
         return None
     mean_a, mean_b = (statistics.mean(side) for side in zip(*shared, strict=True))
     testable = len(shared) > 1 and not ours.scripted and not theirs.scripted
-    difference = differences([ours], theirs, metric)[0] if testable else None
+    difference = differences([(ours, theirs)], metric)[0] if testable else None
     return HeadlineComparison(ours, theirs, len(shared), mean_a, mean_b, difference)
 
 

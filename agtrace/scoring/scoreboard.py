@@ -1,93 +1,33 @@
-"""This module puts the scores of one or more runs beside what they cost, ready for the views."""
+"""This module compares the runs of one task in score, tokens, cost and time, ready for the views."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from agtrace.billing.prices import Prices
 from agtrace.errors import unknown_name
-from agtrace.explain.totals import Totals
-from agtrace.scoring import statistics
+from agtrace.explain.run import RunReader
 from agtrace.scoring.differences import Difference, differences
-from agtrace.scoring.scores import ScoredSample, Scores, by_sample
+from agtrace.scoring.pairing import Pairing, UsageDifference, usage_differences
+from agtrace.scoring.ranking import Ranking, rank, runs_to_rank
+from agtrace.scoring.scores import Scores
+from agtrace.scoring.standing import COST, MEASURES, Measure, Standing, StandingBuilder
 
-FEWEST_FOR_SPENDING = 5
-
-
-@dataclass(frozen=True)
-class Spending:
-    """Spending is the mean tokens or dollars for one sample. On very few samples it has no interval."""
-
-    value: float
-    low: float | None = None
-    high: float | None = None
-
-
-@dataclass(frozen=True)
-class Standing:
-    """A Standing is one run's row on the scoreboard: its scores and what it spent."""
-
-    scores: Scores
-    by_sample: Mapping[str, Totals] = field(default_factory=dict)
-    """The totals of each sample, by its key. A submission file has none."""
-    totals: Totals = field(default_factory=Totals)
-    """The totals and gaps of the whole run."""
-
-    @property
-    def basis(self) -> str | None:
-        """Return `billed`, `counted`, `scripted` or `mixed`, or None if no call was made."""
-        return self.totals.basis if self.totals.calls else None
-
-    @property
-    def priced(self) -> bool:
-        """Return whether the run made calls, and all of them have a price."""
-        return bool(self.basis) and self.totals.cost is not None
-
-    @cached_property
-    def tokens(self) -> Spending | None:
-        """Return the mean input and output tokens for one repeat of a sample, if any call was made."""
-        return self._estimate(dollars=False) if self.basis else None
-
-    @cached_property
-    def cost(self) -> Spending | None:
-        """Return the mean dollars for one repeat of a sample, if every call has a price."""
-        return self._estimate(dollars=True) if self.priced else None
-
-    def spent(self, sample: ScoredSample, *, dollars: bool) -> float:
-        """Return what one sample used, in dollars or in tokens."""
-        totals = self.by_sample[sample.record.key]
-        return (totals.cost or 0.0) if dollars else totals.input_tokens + totals.output_tokens
-
-    def _estimate(self, *, dollars: bool) -> Spending:
-        tallies = [(s.record.id, self.spent(s, dollars=dollars), 1) for s in self.scores.samples]
-        observations = list(by_sample(tallies).values())
-        if len(observations) < FEWEST_FOR_SPENDING:
-            return Spending(statistics.mean(observations))
-        found = statistics.estimate(
-            observations, statistics.guessed_limits([spent for _, spent, _ in tallies])
-        )
-        return Spending(found.value, found.low, found.high)
-
-
-@dataclass(frozen=True)
-class Frontier:
-    """A Frontier is the Pareto frontier of the runs, by cost and score."""
-
-    dollars: bool
-    """Whether cost is in dollars; where a run has no price, it is in tokens."""
-    samples: int
-    """Those that all the runs have: runs are judged on these alone."""
-    members: list[Standing]
-    """The runs that no other beats in both cost and score, the cheapest first."""
+TESTED_MEASURES = tuple(measure for measure in MEASURES if measure != COST)
+"""The billed cost is not tested, because it depends on which run asked first."""
 
 
 @dataclass(frozen=True)
 class Scoreboard:
-    """A Scoreboard compares runs of one task with a baseline."""
+    """A Scoreboard compares runs of one task with a baseline. Get one from `read_scoreboard`."""
 
     standings: Sequence[Standing]
-    baseline: Scores
+    baseline: Standing
     metric: str
     """The one in which runs are compared."""
+    is_baseline_named: bool = False
+    """Whether the user chose the baseline. If not, a run is compared with the plain SDK on its own API."""
+    _usage: dict[Measure, list[UsageDifference]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.metric not in self.metrics:
@@ -96,43 +36,101 @@ class Scoreboard:
     @property
     def headline(self) -> str:
         """Return the name of the metric by which the task ranks runs."""
-        return self.baseline.task.headline
+        return self.baseline.scores.task.headline
 
     @property
     def metrics(self) -> list[str]:
         """Return the names of the metrics that any run has."""
         return list(dict.fromkeys(name for standing in self.standings for name in standing.scores.metrics))
 
+    @property
+    def scripted(self) -> bool:
+        """Return whether the runs that are compared had the scripted model."""
+        return self.baseline.scores.scripted
+
+    def baseline_for(self, run: Standing) -> Standing:
+        """Return the run that this one is compared with."""
+        if self.is_baseline_named or run.scores.is_plain_sdk:
+            return self.baseline
+        plain = [
+            other
+            for other in (self.baseline, *self.standings)
+            if other.scores.is_plain_sdk
+            and other.scores.scripted == self.scripted
+            and set(other.totals.models) == set(run.totals.models)
+            and other.keys & run.keys
+        ]
+        return min(plain, key=lambda other: other.api != run.api, default=self.baseline)
+
     @cached_property
-    def comparable(self) -> list[Standing]:
-        """Return the runs that are scripted if the baseline is, and otherwise those that are not."""
-        return [s for s in self.standings if s.scores.scripted == self.baseline.scripted]
+    def pairings(self) -> dict[Standing, Pairing]:
+        """Return each run that can be compared, with its baseline. A scripted run never meets a real one."""
+        pairs = ((run, self.baseline_for(run)) for run in self.standings if run is not self.baseline)
+        return {
+            run: Pairing.of(run, baseline)
+            for run, baseline in pairs
+            if run.scores.scripted == self.scripted and run.keys & baseline.keys
+        }
 
     @cached_property
     def differences(self) -> list[Difference]:
-        """Return how each comparable run differs from the baseline."""
-        return differences([standing.scores for standing in self.comparable], self.baseline, self.metric)
+        """Return how each run's score differs from its baseline's."""
+        pairs = [(run.scores, self.baseline_for(run).scores) for run in self.pairings]
+        return differences(pairs, self.metric)
+
+    def usage_differences(self, measure: Measure) -> list[UsageDifference]:
+        """Return how each run differs from its baseline in one measure."""
+        if measure not in self._usage:
+            self._usage[measure] = usage_differences(list(self.pairings.values()), measure)
+        return self._usage[measure]
 
     @cached_property
-    def frontier(self) -> Frontier | None:
-        """Return the frontier, or None if fewer than two runs can be compared."""
-        # A run that made no call, or whose calls were not all seen, has not found a cheap way to do the task.
-        runs = [standing for standing in self.comparable if standing.basis and not standing.totals.token_gaps]
-        if len(runs) < 2:
-            return None
-        scored = [standing.scores.observations(self.headline) for standing in runs]
-        if not (shared := set(scored[0]).intersection(*scored)):
-            return None
-        dollars, points = all(standing.priced and not standing.totals.gaps for standing in runs), []
-        for standing, observed in zip(runs, scored, strict=True):
-            spent = [
-                standing.spent(s, dollars=dollars) for s in standing.scores.samples if s.record.id in shared
-            ]
-            score = statistics.mean([observed[key] for key in shared])
-            points.append((round(sum(spent) / len(spent), 12), round(score, 12)))
-        kept = [index for index, member in enumerate(statistics.frontier(points)) if member]
-        return Frontier(dollars, len(shared), [runs[index] for index in sorted(kept, key=points.__getitem__)])
+    def ranking(self) -> Ranking | None:
+        """Return the ranking, or None if no run has a sample to be ranked on."""
+        chosen, shared = runs_to_rank([run.scores for run in self.standings], self.baseline.scores)
+        return rank([run.on(shared) for run in self.standings if run.scores in chosen]) if chosen else None
 
-    def on_frontier(self, standing: Standing) -> bool | None:
-        """Return whether the run is on the frontier, or None if there is no frontier."""
-        return any(member is standing for member in self.frontier.members) if self.frontier else None
+    @cached_property
+    def rows(self) -> list[Standing]:
+        """Return the ranked runs, the best first, and then the others that have a score, on their own."""
+        ranked = self.ranking.standings if self.ranking else []
+        names = {run.name for run in ranked}
+        return [*ranked, *(run for run in self.standings if run.keys and run.name not in names)]
+
+
+class ScoreboardBuilder:
+    """A ScoreboardBuilder listens while runs are read, and then gives their scoreboard."""
+
+    def __init__(self, runs: Sequence[tuple[Scores, RunReader]], baseline: Scores) -> None:
+        everyone = [scores for scores, _ in runs]
+        # A run with no score, such as one that is unsupported, cannot be what the others are compared with.
+        self._baseline = next((scores for scores in (baseline, *everyone) if scores.keys), baseline)
+        baselines = [scores for scores in everyone if scores is self._baseline or scores.is_plain_sdk]
+        ranked, shared = runs_to_rank(everyone, self._baseline)
+        self._builders = []
+        for scores, reader in runs:
+            partners = everyone if scores in baselines else baselines
+            subsets = [scores.keys & other.keys for other in partners] + [shared] * (scores in ranked)
+            self._builders.append(StandingBuilder(scores, reader, subsets))
+
+    def scoreboard(self, metric: str | None = None, *, is_baseline_named: bool = False) -> Scoreboard:
+        """Return the scoreboard, once every run has been read to its end."""
+        standings = [builder.standing() for builder in self._builders]
+        baseline = next(run for run in standings if run.scores is self._baseline)
+        return Scoreboard(standings, baseline, metric or self._baseline.task.headline, is_baseline_named)
+
+
+def read_scoreboard(
+    runs: Sequence[Scores],
+    baseline: int,
+    prices: Prices,
+    metric: str | None = None,
+    *,
+    is_baseline_named: bool = False,
+) -> Scoreboard:
+    """Read each scored run once, and return the scoreboard. `baseline` is a position among the runs."""
+    readers = [(scores, RunReader(scores.run, prices)) for scores in runs if scores.run]
+    builder = ScoreboardBuilder(readers, runs[baseline])
+    for _, reader in readers:
+        reader.read_all()
+    return builder.scoreboard(metric, is_baseline_named=is_baseline_named)

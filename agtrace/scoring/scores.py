@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from agtrace.tasks.protocol import BaseTask, Options, Sample, Score
 from agtrace.tasks.registry import as_last_scored, scoring_task
 
 Scorer = Callable[[Sample, Any], Score]
+SampleKeys = frozenset[str]
 
 
 class UnscorableError(UsageError):
@@ -37,6 +38,8 @@ class ScoredSample:
 
     def tally(self, metric: str) -> tuple[float, float]:
         """Return what it adds to the metric's numerator and denominator."""
+        if not self.record.ran_to_its_end:  # an outage, or a job that cannot be done, is no wrong answer
+            return 0.0, 0.0
         value = self.score.values.get(metric)
         if value is None:  # a scorer cannot take a failure out of the denominator by leaving it out
             return 0.0, float(self.record.outcome != "answered")
@@ -48,7 +51,7 @@ class ScoredSample:
         return passed / out_of if out_of else None
 
 
-@dataclass
+@dataclass(eq=False)
 class Scores:
     """Scores hold the scored samples of one run or submission, and the metrics over all of them."""
 
@@ -74,25 +77,39 @@ class Scores:
         """Return how many samples the run was to have."""
         return max(self.run.manifest.planned_samples if self.run else 0, len(self.samples))
 
+    @property
+    def is_plain_sdk(self) -> bool:
+        """Return whether the run is of an adapter that the others are measured against."""
+        return bool(self.run and self.run.manifest.about.get("baseline"))
+
     @cached_property
-    def outcomes(self) -> Counter[str]:
-        """Return how many samples ended in each way."""
-        return Counter(sample.record.outcome for sample in self.samples)
+    def judged(self) -> list[ScoredSample]:
+        """Return the samples that count: all but those that were lost to an outage, or are unsupported."""
+        return [sample for sample in self.samples if sample.record.ran_to_its_end]
+
+    @cached_property
+    def keys(self) -> SampleKeys:
+        """Return the keys of the samples that count."""
+        return frozenset(sample.record.key for sample in self.judged)
+
+    @cached_property
+    def ids(self) -> frozenset[str]:
+        """Return the ids of the samples that count. The repeats of a sample have one id."""
+        return frozenset(sample.record.id for sample in self.judged)
+
+    def on(self, ids: Collection[str]) -> "Scores":
+        """Return the scores of the samples with these ids."""
+        return replace(self, samples=[sample for sample in self.samples if sample.record.id in ids])
 
     @cached_property
     def metrics(self) -> dict[str, float | None]:
-        """Return each metric as the ratio of its sums over all samples, or None if it applies to none."""
+        """Return each metric as the ratio of its sums over the samples, or None if it applies to none."""
         names = dict.fromkeys(name for sample in self.samples for name in sample.score.values)
         metrics: dict[str, float | None] = {}
         for name in {**names, self.task.headline: None}:
             passed, out_of = map(math.fsum, zip(*(s.tally(name) for s in self.samples), strict=True))
             metrics[name] = passed / out_of if out_of else None
         return metrics
-
-    def commonest_failures(self, most: int = 3) -> list[tuple[int, str]]:
-        """Return the commonest reasons given for less than full marks, each after its number of samples."""
-        reasons = Counter(s.reason for s in self.samples if s.reason and s.value(self.task.headline) != 1)
-        return [(times, reason) for reason, times in reasons.most_common(most)]
 
     def observations(self, metric: str) -> dict[str, Observation]:
         """Return a metric's value for each sample id, with its repeats pooled."""
@@ -118,9 +135,12 @@ class Scores:
     @cached_property
     def pass_hat_k(self) -> dict[int, Estimate]:
         """Return, for each k, the chance that k repeats of a sample all get full marks, if it has repeats."""
-        repeats = Counter(sample.record.id for sample in self.samples)
+        repeats = Counter(sample.record.id for sample in self.judged)
         passes = Counter(s.record.id for s in self.samples if s.value(self.task.headline) == 1)
-        tallies, most = [(passes[key], count) for key, count in repeats.items()], max(repeats.values())
+        tallies, most = (
+            [(passes[key], count) for key, count in repeats.items()],
+            max(repeats.values(), default=1),
+        )
         if most == 1 or self.run is None:  # a submission's plans for one query are not repeats of one agent
             return {}
         return {k: statistics.estimate(statistics.pass_hat_k(tallies, k)) for k in range(1, most + 1)}

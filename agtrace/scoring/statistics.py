@@ -85,6 +85,12 @@ def estimate(
     return Estimate(mean(observations), low, high)
 
 
+def ratio_of_sums(tallies: Sequence[Tally]) -> float | None:
+    """Return the sum of the amounts over the sum of what they are out of, or None if that is 0."""
+    amount, out_of = _sums(tallies)
+    return amount / out_of if out_of else None
+
+
 def ratio(ours: Sequence[Tally], theirs: Sequence[Tally], alpha: float = ALPHA) -> Estimate:
     """Return one ratio of sums divided by another, with an interval. No sum may be 0.
 
@@ -148,6 +154,11 @@ def p_value(differences: Sequence[Observation]) -> float:
         ways += [0.0] * min(size, smaller_side + 1 - len(ways))
         ways[size:] = map(operator.add, ways[size:], ways)
     return min(1.0, math.ldexp(math.fsum(ways), 1 - len(sizes)))
+
+
+def can_show_a_difference(samples: int, comparisons: int) -> bool:
+    """Return whether any outcome on so many samples could pass the corrected test."""
+    return comparisons * math.ldexp(2, -samples) < ALPHA
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -3,22 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.explain.analysis import RunAnalysis
 from agtrace.explain.comparison import ComparedRun
 from agtrace.explain.diff import Diff, NothingSharedError, diff
+from agtrace.explain.endings import SampleEnding
 from agtrace.explain.pairs import furthest_above_baseline, pairs_to_compare
-from agtrace.scoring.scoreboard import Scoreboard, Standing
+from agtrace.scoring.scoreboard import Scoreboard, ScoreboardBuilder
 from agtrace.scoring.scores import ScoredSample, Scores, scorable, score_runs
 from agtrace.scoring.statistics import FRACTION
 from agtrace.tasks.protocol import Options
 
-SampleResult = Literal[
-    "passed", "partly_right", "wrong", "answered", "failed", "outage", "unsupported", "unfinished", "recorded"
-]
+SampleResult = SampleEnding | Literal["passed", "partly_right", "wrong", "unfinished", "recorded"]
 """How a sample ended. `answered` has no score between 0 and 1, and `recorded` belongs to no task."""
 
 
@@ -30,13 +29,22 @@ class Survey:
     """
 
     def __init__(
-        self, runs: Sequence[Run], baseline: int, prices: Prices, options: Options | None = None
+        self,
+        runs: Sequence[Run],
+        baseline: int,
+        prices: Prices,
+        options: Options | None = None,
+        *,
+        is_baseline_named: bool = False,
     ) -> None:
         self.baseline, self.pairs = baseline, pairs_to_compare(len(runs), baseline)
         self.analyses = [RunAnalysis(run, prices) for run in runs]
         chosen, self.why_unscored = scorable(runs)
         scores = score_runs(chosen, options) if chosen else []
         self.scores: dict[int, Scores] = dict(zip(map(runs.index, chosen), scores, strict=True))
+        readers = [(of_run, self.analyses[position].reader) for position, of_run in self.scores.items()]
+        self._builder = ScoreboardBuilder(readers, self.scores.get(baseline, scores[0])) if scores else None
+        self._is_baseline_named = is_baseline_named
         self._runs, self._prices = runs, prices
         self._against_baseline: dict[int, Diff] = {}
         self._scored = {
@@ -62,12 +70,13 @@ class Survey:
         return self._scored.get((position, key))
 
     def result(self, position: int, key: str) -> SampleResult:
-        """Return how one sample of a run ended, taking its score into account."""
+        """Return how one sample of a run ended, taking its score into account. Read it first."""
         run = self._runs[position]
-        if not (record := run.samples.get(key)):
+        if key not in run.samples:
             return "unfinished" if run.task else "recorded"
-        if record.outcome != "answered" or not (scored := self.scored_sample(position, key)):
-            return record.outcome
+        ending = cast(SampleEnding, next(iter(self.analyses[position].reader.by_sample[key].outcomes)))
+        if ending != "answered" or not (scored := self.scored_sample(position, key)):
+            return ending
         scores = self.scores[position]
         score = scored.value(scores.task.headline)
         if score is None or scores.limits.get(scores.task.headline, FRACTION) != FRACTION:
@@ -84,20 +93,9 @@ class Survey:
         ]
 
     @cached_property
-    def standings(self) -> dict[int, Standing]:
-        """Return the scores and spending of each run that could be scored."""
-        return {
-            position: Standing(scores, self.analyses[position].reader.by_sample, self.rows[position].totals)
-            for position, scores in self.scores.items()
-        }
-
-    @cached_property
     def scoreboard(self) -> Scoreboard | None:
         """Return the scoreboard, or None if no run could be scored."""
-        if not self.scores:
-            return None
-        reference = self.scores.get(self.baseline) or next(iter(self.scores.values()))
-        return Scoreboard(list(self.standings.values()), reference, reference.task.headline)
+        return self._builder.scoreboard(is_baseline_named=self._is_baseline_named) if self._builder else None
 
     @property
     def first_to_compare(self) -> int:

@@ -41,21 +41,25 @@ def said(text):
 def test_9_10_11_and_12_of_180_cannot_be_told_apart(tmp_path, score, overlap):
     for wins in (9, 10, 11, 12):
         start = 0 if overlap == "most" else wins * 12
-        stored_run(tmp_path, f"r{wins}", passing(range(start, start + wins), 180), tokens=wins * 100)
+        stored_run(tmp_path, f"r{wins}", passing(range(start, start + wins), 180), tokens=wins * 50)
     text = score("r9", "r10", "r11", "r12")
     print(text)
     assert max(map(len, text.splitlines())) <= 80
     assert "5.0% (2.3-9.3)" in text
     assert "6.7% (3.5-11.4)" in text
-    assert "No difference from r9 in correct can be told from noise" in said(text)
-    assert "corrected for 3 comparisons" in said(text)
-    assert said(text).count("would take about") == 3
+    assert "r12 scored 1.7 points higher than r9, which is within noise, and cost 31% more." in said(text)
+    assert said(text).count("which is within noise") == 3
+    assert "corrected for 3 comparisons" in said(score("r9", "r10", "r11", "r12", "--full"))
+    found = json.loads(score("r9", "r12", "r10", "r11", "--json"))["differences"][0]
+    assert found["samples_needed"] == {"most": 750, "none": 4600}[overlap]
 
 
 def test_a_clear_difference_is_called_real_against_the_baseline_named(tmp_path, score):
     stored_run(tmp_path, "good", passing(range(25), 30))
     stored_run(tmp_path, "bad", passing(range(5), 30))
-    assert "good +66.7 points" in said(score("good", "--baseline", "bad"))
+    verdict = "good scored 67 points higher than bad, which is more than noise, and cost the same."
+    assert verdict in said(score("good", "--baseline", "bad"))
+    assert "good 30 +66.7 points (+" in said(score("good", "--baseline", "bad", "--full"))
     result = json.loads(score("good", "bad", "--json"))
     (found,) = result["differences"]
     assert (found["name"], found["baseline"], found["real"], found["lower"]) == ("bad", "good", True, 20)
@@ -77,6 +81,11 @@ def test_one_runs_json_has_plain_metrics_and_details_at_the_top_of_each_sample(t
         "input_tokens": 1000,
         "output_tokens": 10,
         "cost": 0.00208,
+        "cost_alone": 0.00208,
+        "calls": 1,
+        "model_seconds": None,
+        "call_seconds": None,
+        "sample_seconds": None,
     }
 
 
@@ -99,12 +108,12 @@ def test_what_limits_a_comparison_is_said(tmp_path, score):
     stored_run(tmp_path, "d", ["yes"] * 4, replies="scripted")
     text = said(score("a", "b", "c", "d"))
     assert "a is incomplete: only 4 of 9 samples" in text
-    assert "1 failed and 1 lost to a provider outage; they stay in the denominator" in text
-    assert "b and a are compared on the 2 samples that they share" in text
+    assert "run answered failed outage a 2 1 1" in text
+    assert "on the 2 samples that both have" in text
     assert "b and a had different inputs under the same sample ids (question)" in text
-    assert "c and a are not compared: they share no sample" in text
+    assert "c is not compared with a: they share no sample" in text
     assert "The replies of d were scripted: these scores are a check of the pipeline" in text
-    assert "d and a are not compared" in text
+    assert "d is not compared with a: only one of them had a real model." in text
 
 
 def test_a_models_text_stays_text_in_a_terminal_a_spreadsheet_and_markdown(tmp_path, score):

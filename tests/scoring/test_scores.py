@@ -22,11 +22,11 @@ def quiz(monkeypatch):
     return install_quiz(monkeypatch)
 
 
-def test_failed_samples_stay_in_the_denominator_whatever_answer_they_stored(tmp_path):
+def test_a_failure_is_a_wrong_answer_but_an_outage_or_an_unsupported_sample_is_none(tmp_path):
     lost = [("failed", "boom"), ("outage", "503"), ("unsupported", "no history")]
     scores = score_run(stored_run(tmp_path, "a", ["yes", *lost]))
-    assert scores.metrics == {"correct": 0.25}
-    assert scores.outcomes == {"answered": 1, "failed": 1, "outage": 1, "unsupported": 1}
+    assert scores.metrics == {"correct": 0.5}
+    assert [sample.value("correct") for sample in scores.samples] == [1, 0, None, None]
     assert [sample.reason for sample in scores.samples] == ["", "boom", "503", "no history"]
 
 
@@ -84,7 +84,7 @@ def test_pairing_finds_a_small_steady_gain_among_samples_that_vary_widely(tmp_pa
     levels = [number / 40 for number in range(30)]
     runs = [stored_run(tmp_path, "a", levels), stored_run(tmp_path, "b", [x + 0.02 for x in levels])]
     baseline, other = score_runs(runs)
-    (found,) = differences([other], baseline, "correct")
+    (found,) = differences([(other, baseline)], "correct")
     assert (found.real, found.estimate.value, found.higher) == (True, pytest.approx(0.02), 30)
 
 
@@ -93,7 +93,7 @@ def test_repeats_do_not_turn_three_puzzles_into_a_finding(tmp_path):
         stored_run(tmp_path, name, [answer] * 30, repeats=10) for name, answer in [("a", "no"), ("b", "yes")]
     ]
     baseline, other = score_runs(runs)
-    (found,) = differences([other], baseline, "correct")
+    (found,) = differences([(other, baseline)], "correct")
     assert (found.samples, found.p_value, found.samples_needed) == (3, 0.25, 6)
 
 
@@ -105,8 +105,8 @@ def test_a_finding_that_stands_alone_may_fall_among_several(tmp_path):
         ]
     )
     (alone,), (among, _) = (
-        differences(others[:1], baseline, "correct"),
-        differences(others, baseline, "correct"),
+        differences([(others[0], baseline)], "correct"),
+        differences([(other, baseline) for other in others], "correct"),
     )
     assert (alone.corrected_p_value, among.corrected_p_value) == (2 / 64, 4 / 64)
     assert among.estimate.low < alone.estimate.low

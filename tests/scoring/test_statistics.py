@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from agtrace.scoring import statistics
-from agtrace.scoring.statistics import Observation
+from agtrace.scoring.statistics import Observation, Tally
 from benchmarks import intervals
 
 
@@ -54,6 +54,65 @@ def test_other_paired_values_get_the_permutation_test():
     gaps = [0.2, 0.4, -0.2, 1, 0.6, 0, 0.2, -0.4, 0.8, 0.4]
     exact = stats.permutation_test([gaps], np.mean, permutation_type="samples")
     assert statistics.p_value(observed(gaps)) == pytest.approx(exact.pvalue)
+
+
+def test_many_different_values_get_the_interval_and_the_test_that_they_stand_for():
+    rng = np.random.default_rng(0)
+    values, weights = rng.lognormal(0, 1, 300), rng.integers(1, 9, 300)
+    limits = statistics.guessed_limits(values.tolist())
+    found = statistics.estimate(list(map(Observation, values.tolist(), weights.tolist())), limits)
+    drawn = rng.exponential(size=(20_000, 301)) * [*weights, weights.max()]
+    low, high = (drawn @ [*values, limit] / drawn.sum(axis=1) for limit in limits)
+    assert (found.low, found.high) == pytest.approx(
+        (np.quantile(low, 0.025), np.quantile(high, 0.975)), rel=0.01
+    )
+
+    gaps = rng.normal(0.1, 1, 300)
+    drawn = stats.permutation_test([gaps], np.mean, permutation_type="samples", n_resamples=20_000, rng=rng)
+    assert statistics.p_value(observed(gaps)) == pytest.approx(drawn.pvalue, rel=0.1, abs=0.001)
+
+
+def tallies(amounts, out_of):
+    return list(map(Tally, map(float, amounts), map(float, out_of)))
+
+
+def test_a_ratio_for_one_sample_gets_the_paired_permutation_test():
+    ours, theirs = [130, 90, 400, 220, 75, 310, 95, 180], [100, 100, 280, 200, 80, 250, 85, 140]
+    exact = stats.permutation_test(
+        [ours, theirs], lambda a, b: np.mean(a) - np.mean(b), permutation_type="samples"
+    )
+    found = statistics.ratio_p_value(tallies(ours, [1] * 8), tallies(theirs, [1] * 8))
+    assert found == pytest.approx(exact.pvalue)
+
+
+def test_a_ratio_for_one_call_agrees_with_a_bootstrap_of_whole_samples():
+    rng = np.random.default_rng(1)
+    a, per_a, b, per_b = intervals.MULTIPLES["tokens a call"][1](rng, 400)
+    a = a * 1.05
+
+    def multiple(a, per_a, b, per_b, axis=-1):
+        return a.sum(axis) / per_a.sum(axis) / (b.sum(axis) / per_b.sum(axis))
+
+    drawn = stats.bootstrap([a, per_a, b, per_b], multiple, paired=True, n_resamples=4000, rng=rng)
+    ours, theirs = tallies(a, per_a), tallies(b, per_b)
+    found, (low, high) = statistics.ratio(ours, theirs), drawn.confidence_interval
+    assert found.value == pytest.approx(multiple(a, per_a, b, per_b))
+    assert low - 0.03 < found.low <= low  # the added sample makes it a little wider
+    assert high <= found.high < high + 0.03
+    z = stats.norm.isf(statistics.ratio_p_value(ours, theirs) / 2)
+    assert z == pytest.approx(abs(found.value - 1) / drawn.standard_error, rel=0.1, abs=0.05)
+
+
+def test_many_calls_in_a_sample_add_no_evidence():
+    ours, theirs = tallies([2000, 2200, 2100], [100] * 3), tallies([1000, 1100, 1050], [100] * 3)
+    assert statistics.ratio_p_value(ours, theirs) == 0.25
+
+
+@pytest.mark.parametrize("name", intervals.MULTIPLES)
+def test_intervals_hold_the_true_multiple_and_equal_runs_are_seldom_called_different(name):
+    held, false_findings = intervals.multiples(name, trials=200)
+    assert held >= 0.94
+    assert false_findings <= 0.05
 
 
 def test_holm_steps_down_and_keeps_the_order():

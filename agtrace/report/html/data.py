@@ -17,7 +17,7 @@ from agtrace.report.html.details import RunDetails, store_details
 from agtrace.report.html.differences import diff_record
 from agtrace.report.html.flame import flame_record
 from agtrace.report.html.records import Records
-from agtrace.report.scores_export import estimate_json
+from agtrace.report.html.scores import ScoreSection, charts_record, score_section
 from agtrace.report.text import elided, printable
 from agtrace.scoring.scoreboard import Scoreboard
 from agtrace.scoring.survey import Survey
@@ -47,17 +47,6 @@ class RunRow:
     top_cause: str
     figures: dict[str, str]
     """Each figure, by its column's heading."""
-
-
-@dataclass(frozen=True)
-class ScoreSection:
-    """A ScoreSection is the report's text on scores."""
-
-    conclusion: str
-    verdicts: list[tuple[str, str]]
-    frontier: str
-    metrics: scores.ScoreTable
-    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -91,6 +80,8 @@ def gather(
     details = store_details(survey, records)
     for position, of_run in enumerate(names):
         records.add("runs", _run_record(survey, position, of_run, details[position]))
+    if survey.scoreboard:
+        records.add("charts", charts_record(survey.scoreboard))
     records.add("opening", {"a": survey.first_to_compare, "b": survey.baseline})
 
     runs, rows = [row.totals for row in survey.rows], _rows(survey, names)
@@ -101,7 +92,7 @@ def gather(
         runs=rows,
         gaps=[gap.description for gap in words.gaps_of(runs)],
         notes=[*words.notes(runs), *survey.why_unscored, *_multiple_notes(survey.rows)],
-        scores=_score_section(survey.scoreboard) if survey.scoreboard else None,
+        scores=score_section(survey.scoreboard) if survey.scoreboard else None,
         left_out=list(_left_out(details)),
         records=records.encoded(),
     )
@@ -163,16 +154,6 @@ def _multiple_notes(rows: Sequence[ComparedRun]) -> Iterator[str]:
         )
 
 
-def _score_section(board: Scoreboard) -> ScoreSection:
-    return ScoreSection(
-        scores.conclusion(board),
-        scores.verdicts(board),
-        scores.frontier_sentence(board),
-        scores.metrics_table(board),
-        scores.notes(board),
-    )
-
-
 def _run_record(survey: Survey, position: int, names: RunNames, details: RunDetails) -> dict[str, object]:
     analysis, totals = survey.analyses[position], survey.rows[position].totals
     agents, savings = (
@@ -191,7 +172,6 @@ def _run_record(survey: Survey, position: int, names: RunNames, details: RunDeta
         "savings": [_saving(saving, names) for saving in savings[:_MOST_SAVINGS]],
         "savingsLeftOut": len(savings[_MOST_SAVINGS:]),
         "spansLeftOut": details.seen["span"] - details.stored["span"],
-        "point": _point(survey, position),
     }
 
 
@@ -214,26 +194,6 @@ def _saving(saving: Saving, names: RunNames) -> dict[str, object]:
         "changesPrompt": saving.changes_prompt,
         "evidence": [printable(line[:500]) for line in saving.evidence[:10]],
         "command": printable(shlex.join(command)) if saving.whatif else "",
-    }
-
-
-def _point(survey: Survey, position: int) -> dict[str, object] | None:
-    """Return the run's point in the chart of score against cost, if it has one."""
-    board, standing = survey.scoreboard, survey.standings.get(position)
-    if not board or not standing:
-        return None
-    in_dollars = all(other.priced for other in board.standings if other.basis)
-    score = standing.scores.estimates.get(board.headline)
-    spent = standing.cost if in_dollars else standing.tokens
-    if score is None or spent is None:
-        return None
-    return {
-        "metric": printable(board.headline),
-        "inDollars": in_dollars,
-        "score": estimate_json(score),
-        "scoreText": scores.score_cell(board, standing.scores, board.headline),
-        "spent": estimate_json(spent),
-        "frontier": bool(board.on_frontier(standing)) and not standing.scores.scripted,
     }
 
 

@@ -165,13 +165,13 @@ def test_each_score_is_marked_on_its_own_point(tmp_path, report, opened, width):
     for name, (tokens, right) in points.items():
         stored_run(tmp_path, name, passing(range(right), 20), tokens=tokens)
     page = opened(report(*points), width=width)
-    assert [row[0] for row in page.rows("#scores-view")] == ["1cheap", "2twin", "3poor", "4dear"]
-    assert page.texts("#scores .marker text") == ["1, 2", "3", "4"]
-    assert page.texts("#scores .marker title") == ["cheap, twin", "poor", "dear"]
-    twins, poor, dear = page.boxes("#scores .marker text")
+    assert page.texts("#scores .legend li") == ["1dear", "2cheap", "3twin", "4poor"]
+    assert page.texts("#score-and-cost .marker text") == ["1", "2, 3", "4"]
+    assert page.texts("#score-and-cost .marker title") == ["dear", "cheap, twin", "poor"]
+    dear, twins, poor = page.boxes("#score-and-cost .marker text")
     assert twins["x"] < poor["x"] < dear["x"]
     assert (poor["y"] - twins["y"]) == pytest.approx(twins["y"] - dear["y"], abs=1)  # 10%, 50% and 90%
-    assert page.count("#scores .error") == 4
+    assert page.count("#score-and-cost .error") == 4
 
 
 def test_runs_that_cannot_be_scored_or_compared_say_why(tmp_path, report, opened):

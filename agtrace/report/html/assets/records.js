@@ -1,6 +1,6 @@
 // This file reads the page's data, as agtrace/report/html/records.py wrote it.
 
-const TABLES = ["opening", "runs", "diffs", "samples", "calls", "blocks", "parts", "roles", "texts", "spans"];
+const TABLES = "opening runs diffs samples calls blocks parts roles texts spans charts".split(" ");
 const data = Object.fromEntries(TABLES.map((name) => [name, []]));
 
 /** Who can have written a text, in the order of the charts. Each has a colour in the style sheet. */

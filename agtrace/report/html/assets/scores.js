@@ -1,6 +1,16 @@
-// This file draws score against cost. Each point carries its number, so no label can stray to another.
+// This file draws score against cost, input against output, and each metric with its interval.
+// A point carries its run's number, so that no label can stray to another.
 
 const MARKER_HEIGHT = 18;
+const UNIT_FORMATS = {
+  fraction: percentage,
+  number: formatter({ notation: "compact", maximumSignificantDigits: 3 }),
+  dollars: tickDollars,
+  seconds: formatter({ style: "unit", unit: "second", unitDisplay: "narrow", maximumSignificantDigits: 3 }),
+};
+const lowOf = (mean) => mean.low ?? mean.value;
+const highOf = (mean) => mean.high ?? mean.value;
+const runNumber = (run) => span(run.frontier ? "point-number on-frontier" : "point-number", String(run.number));
 
 /** Return numbers in order as text, with each run of three or more as a range: "1–3, 5". */
 function numberRanges(numbers) {
@@ -33,56 +43,104 @@ function markersFor(points) {
   return markers;
 }
 
-function drawScores(view) {
-  const scored = data.runs.filter((run) => run.point).map((run) => ({ ...run.point, name: run.name }));
-  if (!scored.length) return;
-  const [{ inDollars, metric }] = scored.sort((a, b) => a.spent.value - b.spent.value);
-  const title = `${inDollars ? "cost" : "tokens"} a sample`;
-  const widest = 1.04 * most(scored.map(({ spent }) => spent.high ?? spent.value));
-  const highest = most(scored.map(({ score }) => score.high));
+/** Return a chart of one series against another, with a point and its intervals for each of these runs. */
+function scatterChart(id, width, runs, across, up, { withFrontier = false } = {}) {
+  const meansOf = (run) => ({ across: across.means[run.number - 1], up: up.means[run.number - 1] });
+  const drawn = runs.map((run) => ({ ...run, ...meansOf(run) })).filter((run) => run.across && run.up);
+  if (!drawn.length) return null;
+  const axis = (series, top) => ({ top, format: UNIT_FORMATS[series.unit], title: series.title });
   const { x, y, draw } = axes(
-    view.clientWidth,
-    340,
-    { top: widest, format: inDollars ? tickDollars : compact, title },
-    { top: highest, format: scored[0].scoreText.includes("%") ? percentage : compact, title: metric },
+    width,
+    320,
+    axis(across, 1.04 * most(drawn.map((run) => highOf(run.across)))),
+    axis(up, most(drawn.map((run) => highOf(run.up)))),
   );
-  const points = scored.map((point, at) => ({
-    ...point,
-    number: at + 1,
-    x: x(point.spent.value),
-    y: y(point.score.value),
-  }));
-  const errorBars = points.map(({ score, spent, ...point }) => {
-    const vertical = `M${point.x} ${y(score.low)}V${y(score.high)}m-4 0h8M${point.x - 4} ${y(score.low)}h8`;
-    const horizontal = `M${x(spent.low ?? spent.value)} ${point.y}H${x(spent.high ?? spent.value)}`;
+  const points = drawn.map((run) => ({ ...run, x: x(run.across.value), y: y(run.up.value) }));
+  const errorBars = points.map(({ across, up, ...point }) => {
+    const vertical = `M${point.x} ${y(Math.max(0, lowOf(up)))}V${y(highOf(up))}`;
+    const horizontal = `M${x(lowOf(across))} ${point.y}H${x(highOf(across))}`;
     return svg("path", { class: "error", d: vertical + horizontal });
   });
+  const isFilled = (point) => withFrontier && point.frontier;
   const markers = markersFor(points).map(({ points, label, x, y, width }) =>
     svg(
       "g",
-      { class: points.some((point) => point.frontier) ? "marker on-frontier" : "marker" },
+      { class: points.some(isFilled) ? "marker on-frontier" : "marker" },
       svg("title", {}, points.map((point) => point.name).join(", ")),
       svg("rect", { x: x - width / 2, y: y - MARKER_HEIGHT / 2, width, height: MARKER_HEIGHT, rx: 9 }),
       svg("text", { x, y: y + 4, "text-anchor": "middle" }, label),
     ),
   );
-  const frontier = points.filter((point) => point.frontier);
-  const line = svg("polyline", {
-    class: "frontier",
-    points: frontier.map(({ x, y }) => `${x},${y}`).join(" "),
+  const frontier = points.filter(isFilled).sort((a, b) => a.x - b.x);
+  const line = svg("polyline", { class: "frontier", points: frontier.map(({ x, y }) => `${x},${y}`).join(" ") });
+  return html("div", { id }, draw(line, errorBars, markers));
+}
+
+/** Return a chart of one series, with a row for each run: its mean as a dot, and its interval as a line. */
+function intervalChart(runs, series) {
+  const known = series.means.filter(Boolean);
+  if (!known.length) return null;
+  const from = Math.min(0, least(known.map(lowOf)));
+  const to = series.unit === "fraction" ? 1 : most(known.map(highOf));
+  const place = (value) => (value - from) / (to - from || 1);
+  const marks = (mean) => {
+    const [left, right] = [place(lowOf(mean)), place(highOf(mean))];
+    return [
+      html("span", { class: "range", style: { left: cssPercent(left), width: cssPercent(right - left) } }),
+      html("span", { class: "mean", style: { left: cssPercent(place(mean.value)) } }),
+    ];
+  };
+  const rows = runs.map((run, at) => {
+    const didLess = run.skippedWork && series.per === "sample";
+    const [value] = series.texts[at].split(" (");
+    return html(
+      "div",
+      { class: didLess ? "interval did-less" : "interval", title: `${run.name}: ${series.texts[at]}` },
+      span("name", span("point-number", String(run.number)), run.name),
+      div("scale", series.means[at] && marks(series.means[at])),
+      span("figure", value),
+    );
   });
-  const rows = points.map((point) => [
-    [span(point.frontier ? "point-number on-frontier" : "point-number", String(point.number)), point.name],
-    point.scoreText,
-    inDollars ? dollars(point.spent.value) : number(point.spent.value),
-  ]);
+  const ends = [from, to].map((end) => span("", UNIT_FORMATS[series.unit](end)));
+  return div("intervals", html("h4", {}, series.title), rows, div("interval", span(""), div("ends", ends)));
+}
+
+function drawScores(view) {
+  const [{ runs: listed, scores, measures, cost, input, output }] = data.charts;
+  const runs = listed.map((run, at) => ({ ...run, number: at + 1 }));
+  const [comparable, leftOut] = [true, false].map((is) => runs.filter((run) => run.isComparable === is));
+  const gap = 28;
+  const width = view.clientWidth > 760 ? Math.floor((view.clientWidth - gap) / 2) : view.clientWidth;
+  const scatters = [
+    scatterChart("score-and-cost", width, comparable, cost, scores[0], { withFrontier: true }),
+    scatterChart("input-and-output", width, comparable, input, output),
+  ].filter(Boolean);
+  const group = (heading, series) => {
+    const charts = series.map((one) => intervalChart(runs, one)).filter(Boolean);
+    return charts.length > 0 && [html("h3", {}, heading), div("interval-charts", charts)];
+  };
+  const measuresPer = (per) => measures.filter((series) => series.per === per);
   fill(
     view,
-    draw(line, errorBars, markers),
-    quiet(
-      "Bars are 95% intervals. Runs that are too close to draw apart share a marker.",
-      frontier.length > 0 && " A filled one is on the frontier: no other run is both cheaper and better.",
-    ),
-    table(["run", `>${metric}`, `>${title}`], rows),
+    scatters.length > 0 && [
+      html("h3", {}, "Score against cost, and output against input"),
+      div("scatter-charts", scatters),
+      list(
+        "legend",
+        comparable.map((run) => [runNumber(run), run.name]),
+      ),
+      quiet(
+        "Lines are 95% intervals, which tokens, cost and time get from five samples on. ",
+        "Runs that are too close to draw apart share a marker.",
+        comparable.some((run) => run.frontier) && " A filled one is on the frontier.",
+        leftOut.length > 0 &&
+          ` Left out, for skipped work, a gap or other samples: ${leftOut.map((run) => run.name).join(", ")}.`,
+      ),
+    ],
+    group("Each score", scores),
+    group("Use and time for one sample", measuresPer("sample")),
+    runs.some((run) => run.skippedWork) && quiet("A hollow dot is a run that skipped work."),
+    group("Use and time for one call", measuresPer("call")),
   );
+  byId("score-details")?.addEventListener("toggle", fitTables);
 }
