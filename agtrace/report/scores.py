@@ -35,7 +35,7 @@ _NAMES: dict[Quantity, str] = {
     "cost_alone": "cost alone",
     "cost": "billed",
     "model_seconds": "model time",
-    "sample_seconds": "sample time",
+    "sample_seconds": "total time",
 }
 _MOST_REASON_CHARACTERS = 160
 
@@ -155,7 +155,7 @@ def overview(board: Scoreboard) -> ScoreTable:
     heading = "Best first" if len(runs) > 1 else "Score"
     if ranking and any(run.chosen is not None for run in ranking.standings):
         heading += f", on the {count(ranking.samples, 'sample')} that all ranked runs have"
-    means = " Cost and time are for one sample." * any(run.basis for run in runs)
+    means = " Cost and time are per sample." * any(run.basis for run in runs)
     return _by_run(f"{heading} (95% intervals in brackets).{means}", runs, columns)
 
 
@@ -240,7 +240,7 @@ def detail_tables(board: Scoreboard) -> list[ScoreTable]:
     """Return the tables of every measure with its interval, and of the paired tests."""
     tables = [
         _by_run(
-            f"For one {per}",
+            f"Per {per}",
             board.rows,
             {
                 f">{measure_name(board, m)}": measure_cells(board, m)
@@ -286,7 +286,7 @@ def _usage_tests(board: Scoreboard) -> ScoreTable:
 def _usage_rows(board: Scoreboard, tests: Sequence[UsageDifference]) -> Iterator[list[str]]:
     for found in tests:
         yield [
-            f"{measure_name(board, found.measure)} a {found.measure.per}",
+            f"{measure_name(board, found.measure)} per {found.measure.per}",
             _ranged(found.ratio, "{:,.2f}x".format, "n/a"),
             _p(found.corrected_p_value),
             "yes" if found.real else "no",

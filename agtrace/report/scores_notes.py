@@ -87,7 +87,7 @@ def _latency_notes(runs: Sequence[Standing], *, full: bool) -> Iterator[str]:
         return
     meaning = "Model time is the wait for the model's replies"
     if full and any(run.value(SAMPLE_TIME) for run in timed):
-        meaning += "; sample time adds the framework, its tools and the recorder"
+        meaning += "; total time adds the framework, its tools and the recorder"
     yield f"{meaning}. Waits for rate limits and retries are left out."
     if partly := [
         run.name for run in timed if any(run.by_sample[k].calls for k in run.keys - run.latency.keys())

@@ -83,7 +83,7 @@ def _metric_series(board: Scoreboard, metric: str) -> dict[str, object]:
 
 
 def _measure_series(board: Scoreboard, measure: Measure) -> dict[str, object]:
-    title = f"{score_words.measure_name(board, measure)} a {measure.per}"
+    title = f"{score_words.measure_name(board, measure)} per {measure.per}"
     means, texts = [run.mean(measure) for run in board.rows], score_words.measure_cells(board, measure)
     return _series(title, _UNITS.get(measure.quantity, "number"), means, texts) | {"per": measure.per}
 

@@ -20,8 +20,8 @@ def test_every_metric_is_charted_with_its_interval_but_not_an_unsupported_run(
     usage = ["input tokens", "output tokens", "cost alone"]
     assert page.texts(".intervals h4") == [
         "correct",
-        *(f"{name} a sample" for name in ("calls", *usage, "billed", "model time")),
-        *(f"{name} a call" for name in (*usage, "model time")),
+        *(f"{name} per sample" for name in ("calls", *usage, "billed", "model time")),
+        *(f"{name} per call" for name in (*usage, "model time")),
     ]
     assert page.texts(".intervals .figure")[:6] == ["80.0%", "20.0%", "1.0", "1.0", "145", "945"]
     assert page.count(".intervals .range") == 22

@@ -10,7 +10,8 @@ const UNIT_FORMATS = {
 };
 const lowOf = (mean) => mean.low ?? mean.value;
 const highOf = (mean) => mean.high ?? mean.value;
-const runNumber = (run) => span(run.frontier ? "point-number on-frontier" : "point-number", String(run.number));
+const runNumber = (run) =>
+  span(run.frontier ? "point-number on-frontier" : "point-number", String(run.number));
 
 /** Return numbers in order as text, with each run of three or more as a range: "1–3, 5". */
 function numberRanges(numbers) {
@@ -65,14 +66,15 @@ function scatterChart(id, width, runs, across, up, { withFrontier = false } = {}
   const markers = markersFor(points).map(({ points, label, x, y, width }) =>
     svg(
       "g",
-      { class: points.some(isFilled) ? "marker on-frontier" : "marker" },
+      { class: points.every(isFilled) ? "marker on-frontier" : "marker" },
       svg("title", {}, points.map((point) => point.name).join(", ")),
       svg("rect", { x: x - width / 2, y: y - MARKER_HEIGHT / 2, width, height: MARKER_HEIGHT, rx: 9 }),
       svg("text", { x, y: y + 4, "text-anchor": "middle" }, label),
     ),
   );
   const frontier = points.filter(isFilled).sort((a, b) => a.x - b.x);
-  const line = svg("polyline", { class: "frontier", points: frontier.map(({ x, y }) => `${x},${y}`).join(" ") });
+  const corners = frontier.map(({ x, y }) => `${x},${y}`);
+  const line = svg("polyline", { class: "frontier", points: corners.join(" ") });
   return html("div", { id }, draw(line, errorBars, markers));
 }
 
@@ -81,7 +83,7 @@ function intervalChart(runs, series) {
   const known = series.means.filter(Boolean);
   if (!known.length) return null;
   const from = Math.min(0, least(known.map(lowOf)));
-  const to = series.unit === "fraction" ? 1 : most(known.map(highOf));
+  const to = series.unit === "fraction" ? 1 : ticksTo(Math.max(0, most(known.map(highOf))), 5).at(-1);
   const place = (value) => (value - from) / (to - from || 1);
   const marks = (mean) => {
     const [left, right] = [place(lowOf(mean)), place(highOf(mean))];
@@ -132,15 +134,15 @@ function drawScores(view) {
       quiet(
         "Lines are 95% intervals, which tokens, cost and time get from five samples on. ",
         "Runs that are too close to draw apart share a marker.",
-        comparable.some((run) => run.frontier) && " A filled one is on the frontier.",
+        comparable.some((run) => run.frontier) && " Filled numbers are on the frontier.",
         leftOut.length > 0 &&
           ` Left out, for skipped work, a gap or other samples: ${leftOut.map((run) => run.name).join(", ")}.`,
       ),
     ],
     group("Each score", scores),
-    group("Use and time for one sample", measuresPer("sample")),
+    group("Tokens, cost and time per sample", measuresPer("sample")),
     runs.some((run) => run.skippedWork) && quiet("A hollow dot is a run that skipped work."),
-    group("Use and time for one call", measuresPer("call")),
+    group("Tokens, cost and time per call", measuresPer("call")),
   );
   byId("score-details")?.addEventListener("toggle", fitTables);
 }
