@@ -109,7 +109,8 @@ def _cost_clause(board: Scoreboard, pairing: Pairing, against: str) -> tuple[boo
     """Return whether the costs could be compared, and what to say. `against` names the baseline, or is ""."""
     than = f" than {against}" * bool(against)
     if (skipped := pairing.skipped) and not skipped.still_cheaper:
-        return False, f"skipped work, so its lower cost{than} is no saving: it {_shortfalls(skipped)}"
+        work = f"work that {against} did" if against else "work"
+        return False, f"skipped {work}, so its lower cost is no saving: it {_shortfalls(skipped)}"
     found = next((d for d in board.usage_differences(pairing.cost) if d.pairing is pairing), None)
     if not found or not found.ratio:
         idle = [run.name for run in (pairing.run, pairing.baseline) if not run.value(TOKENS)]
