@@ -102,7 +102,10 @@ class SourceFiles:
         self.files: dict[str, SourceFile] = {}
         self.calling_packages: set[str] = set()
         self.calling_folders: set[str] = set()
+        self._scratch = scratch
         self._index = index
+        self._mentioned: dict[str, None] = {}
+        """The names of the files that prompts have mentioned, in order."""
         self._data_bytes = 0
         self._added: dict[str, list[SourceFile]] = {}
         """For each path that was looked at: its file, the originals it was built from, or nothing."""
@@ -154,11 +157,29 @@ class SourceFiles:
 
     def add_mentioned(self, text: str) -> None:
         """Add the Markdown and text files that a prompt names, since a native program notes none."""
-        for name in instructions.mentioned_files(text) if self._working_folders else ():
-            for (cwd, home), record in self._working_folders.items():
-                path = home + name[1:] if name.startswith("~/") else os.path.join(cwd, name)
-                for file in self._add_instructions(path, record):
-                    file.active = True
+        for name in sorted(instructions.mentioned_files(text)) if self._working_folders else ():
+            self._add_by_name(name)
+
+    def is_current(self) -> bool:
+        """Return whether reading the notes and the files again now would give the same."""
+        now = SourceFiles(self._scratch, self._index)
+        for name in self._mentioned:
+            now._add_by_name(name)
+        return now._state() == self._state()
+
+    def _state(self) -> tuple[object, ...]:
+        files = {
+            path: (file.owner, file.used, file.active, set(file.functions), file.is_server, file.name)
+            for path, file in self.files.items()
+        }
+        return files, set(self._working_folders)
+
+    def _add_by_name(self, name: str) -> None:
+        self._mentioned[name] = None
+        for (cwd, home), record in self._working_folders.items():
+            path = home + name[1:] if name.startswith("~/") else os.path.join(cwd, name)
+            for file in self._add_instructions(path, record):
+                file.active = True
 
     def _paths(self, record: dict[str, Any]) -> ProcessPaths:
         where = record["cwd"], record.get("path", []), record.get("stdlib", ""), *record["agtrace"]

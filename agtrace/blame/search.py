@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,11 @@ from agtrace.blame.schemas import Declarations
 from agtrace.blame.texts import PromptText, distinct_texts, quoted_mask
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import Authored, source_line, text_id
+from agtrace.progress_line import with_progress
 from agtrace.startup_cost import garbage_collection_paused
+
+PlacedText = tuple[str, list[Authored]]
+"""A text's `text_id`, and the stretches of it whose author is known."""
 
 _TEXTS_PER_BATCH = 300
 
@@ -30,47 +34,61 @@ def write_sources(run: Run, scratch: Path, writer: str = "") -> None:
     `scratch` is the folder that the recorded processes gave to `CodeNotes`; the caller removes it afterwards.
     Nothing is imported from the files named there, and those that cannot be read are passed over.
     """
-    run = run.reopened()
+    texts = distinct_texts(run.reopened())
+    if not writer:  # a task's workers share the terminal with its progress bars
+        texts = with_progress(texts, "Finding who wrote each text")
+    with contextlib.closing(place(texts, scratch)) as placed:
+        store_sources(run, placed, writer)
+
+
+def store_sources(run: Run, placed: Iterable[PlacedText], writer: str = "") -> None:
+    """Add to the run's `sources` journal each of these texts that it does not have yet."""
     stored = {record["text"] for record in run.journal("sources")}
-    with (
-        contextlib.closing(run.appender("sources", writer)) as journal,
-        contextlib.closing(place(distinct_texts(run), scratch)) as placed,
-    ):
+    with contextlib.closing(run.appender("sources", writer)) as journal:
         for identity, stretches in placed:
             if identity not in stored:
                 journal.append(source_line(identity, stretches))
 
 
-def place(texts: Iterable[PromptText], scratch: Path) -> Generator[tuple[str, list[Authored]], None, None]:
-    """Yield the `text_id` and the placed stretches of each text that has any."""
+def read_source_files(scratch: Path) -> SourceFiles:
+    """Return the files that the notes in `scratch` name, with their strings in this process's index."""
+    with garbage_collection_paused():
+        return SourceFiles(scratch, _index)
+
+
+def place(texts: Iterable[PromptText], scratch: Path) -> Generator[PlacedText, None, None]:
+    """Yield each text that has any placed stretches. Any thread may call this."""
     with _lock:
-        with garbage_collection_paused():
-            sources = SourceFiles(scratch, _index)
-        attributor, declarations = Attributor(sources), Declarations(sources)
-        markup = Markup(sources, declarations)
-        searched = ((text, _likely_matches(text, sources, attributor)) for text in texts)
-        while batch := list(islice(searched, _TEXTS_PER_BATCH)):
-            markup.add_authors(attributor.authors)
-            for text, matches in batch:
-                placed = attributor.attribute(text.kind, matches)
-                if text.server and not any(found.file.is_server for found in placed):
-                    yield text_id(text.text), [Authored(0, len(text.text), "framework", text.server)]
-                    continue
-                if text.kind == "tool_schema":
-                    placed = declarations.place_tool(text.name, text.text, placed)
-                elif text.kind == "output_schema":
-                    placed = declarations.place_json(text.text, placed, text.name)
-                elif text.kind in ("instructions", "user"):
-                    quotes = [*text.replies, *text.given] if text.kind == "user" or matches else []
-                    placed = markup.place(text.text, declarations.place_json(text.text, placed), quotes)
-                if placed:
-                    yield (
-                        text_id(text.text),
-                        [
-                            Authored(start, end, file.owner.origin, file.source(line))
-                            for start, end, file, line in placed
-                        ],
-                    )
+        yield from place_in(texts, read_source_files(scratch))
+
+
+def place_in(texts: Iterable[PromptText], sources: SourceFiles) -> Iterator[PlacedText]:
+    """Yield each text that these files wrote any part of."""
+    attributor, declarations = Attributor(sources), Declarations(sources)
+    markup = Markup(sources, declarations)
+    searched = ((text, _likely_matches(text, sources, attributor)) for text in texts)
+    while batch := list(islice(searched, _TEXTS_PER_BATCH)):
+        markup.add_authors(attributor.authors)
+        for text, matches in batch:
+            placed = attributor.attribute(text.kind, matches)
+            if text.server and not any(found.file.is_server for found in placed):
+                yield text_id(text.text), [Authored(0, len(text.text), "framework", text.server)]
+                continue
+            if text.kind == "tool_schema":
+                placed = declarations.place_tool(text.name, text.text, placed)
+            elif text.kind == "output_schema":
+                placed = declarations.place_json(text.text, placed, text.name)
+            elif text.kind in ("instructions", "user"):
+                quotes = [*text.replies, *text.given] if text.kind == "user" or matches else []
+                placed = markup.place(text.text, declarations.place_json(text.text, placed), quotes)
+            if placed:
+                yield (
+                    text_id(text.text),
+                    [
+                        Authored(start, end, file.owner.origin, file.source(line))
+                        for start, end, file, line in placed
+                    ],
+                )
 
 
 def _likely_matches(text: PromptText, sources: SourceFiles, attributor: Attributor) -> list[TemplateMatch]:

@@ -51,15 +51,27 @@ def quoted_mask(text: str, quotes: Iterable[str]) -> bytearray | None:
 
 def distinct_texts(run: Run) -> Iterator[PromptText]:
     """Yield each text of the run's prompts once, in order."""
-    from agtrace.billing.tokens.counting import count_calls
-
-    seen: set[int] = set()  # hashes, so that memory does not grow with the prompts
-    tool_lists = ToolLists()
+    distinct = DistinctTexts()
     for key in run.cassettes:
         sample = run.samples.get(key)
         given = [text for texts in sample.given.values() for text in texts] if sample else []
+        yield from distinct.in_sample(run.exchanges(key), given)
+
+
+class DistinctTexts:
+    """DistinctTexts yields the texts of a run's prompts, and remembers which it has already yielded."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()  # hashes, so that memory does not grow with the prompts
+        self._tool_lists = ToolLists()
+
+    def in_sample(self, exchanges: Iterable[Exchange], given: Iterable[str] = ()) -> Iterator[PromptText]:
+        """Yield the new texts of one sample's exchanges. `given` is what its task handed to the framework."""
+        from agtrace.billing.tokens.counting import count_calls
+
+        seen, tool_lists = self._seen, self._tool_lists
         replies: deque[str] = deque(maxlen=_REMEMBERED_REPLIES)
-        for call in count_calls(_without_old_turns(tool_lists.reading(run.exchanges(key))), counted=False):
+        for call in count_calls(_without_old_turns(tool_lists.reading(exchanges)), counted=False):
             for kind, text, _, name in call.pieces:
                 if hash(text) not in seen and kind not in ("media", "framing"):
                     seen.add(hash(text))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agtrace.cassettes.files import parse_json
+from agtrace.cassettes.growing import whole_lines
 from agtrace.cassettes.run import Run
 from agtrace.errors import AgtraceError
 
@@ -29,10 +30,7 @@ _GRACE_SECONDS = 2.0
 def _whole_lines(path: Path, offset: int) -> Iterator[bytes]:
     with path.open("rb") as file:
         file.seek(offset)
-        for line in file:
-            if not line.endswith(b"\n"):  # still being written
-                return
-            yield line
+        yield from whole_lines(file)
 
 
 class LiveExport:

@@ -44,6 +44,7 @@ from agtrace.replay.miss import place
 
 if TYPE_CHECKING:
     from agtrace.otel.tracing import Spans
+    from agtrace.recorder.background_blame import BackgroundBlame
     from agtrace.redaction.scrub import Scrubber
 
 
@@ -271,15 +272,20 @@ def _is_finished(run: Run) -> bool:
 
 
 @contextlib.contextmanager
-def blaming(plan: SessionPlan, run: Run, writer: str = "") -> Iterator[SessionPlan]:
+def blaming(
+    plan: SessionPlan, run: Run, writer: str = "", background: "BackgroundBlame | None" = None
+) -> Iterator[SessionPlan]:
     """Yield a plan under which processes note their code. Afterwards, store who wrote each prompt."""
     with tempfile.TemporaryDirectory(prefix="agtrace-") as folder:
         code_notes_in(folder)  # files that change from now on are the program's output, and not its prompts
         before = run.reopened().files
+        if background and not before:
+            background.prepare(run, folder)
         try:
             yield replace(plan, code_notes=folder)
         finally:
-            if run.reopened().files != before or plan.mode != "extend":
+            is_stored = background and background.finish()
+            if not is_stored and (run.reopened().files != before or plan.mode != "extend"):
                 from agtrace.blame.search import write_sources
 
                 write_sources(run, Path(folder), writer)

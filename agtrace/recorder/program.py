@@ -89,11 +89,14 @@ def open_program(
             lifecycle.finish(result)
 
         stack.callback(finish)
+        background = None
         if lifecycle.draft:
             from agtrace.otel import conventions
             from agtrace.otel.tracing import Spans, traceparent
+            from agtrace.recorder.background_blame import BackgroundBlame
 
-            plan = stack.enter_context(blaming(plan, lifecycle.run))
+            background = BackgroundBlame()
+            plan = stack.enter_context(blaming(plan, lifecycle.run, background=background))
             stack.callback(_gather_spans, lifecycle.run)
             spans = stack.enter_context(contextlib.closing(Spans(lifecycle.run)))
             root = spans.start(*conventions.workflow(lifecycle.run.name))
@@ -101,6 +104,10 @@ def open_program(
             stack.callback(lambda: result.wrote and root.end())
             plan = replace(plan, parent_span=traceparent(root))
         session, result = stack.enter_context(open_session(plan, spans))
+        if background and plan.interface == "command":
+            background.start_soon()
+        elif background:
+            session.after_paying = background.count_call
         yield Program(lifecycle, session, result)
 
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
+from agtrace.progress_line import with_progress
 from agtrace.providers.registry import call_of
 from agtrace.replay.outline import Outline, outline_of, terms_in
 from agtrace.replay.player import Player
@@ -95,7 +96,9 @@ class CallIndex:
 
     def _outlines_to_store(self, keys: dict[int, list[int]], latest_turns: list[int]) -> Iterator[object]:
         numbers: dict[int, int] = {}
-        for position, exchange in enumerate(self._player.exchanges):
+        for position, exchange in enumerate(
+            with_progress(self._player.exchanges, "Indexing calls for drift")
+        ):
             if not (call := call_of(exchange)):
                 continue
             outline, length = outline_of(call, self._player.masks)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from zlib import crc32
 
 from agtrace.cassettes.exchange import Exchange
+from agtrace.progress_line import with_progress
 from agtrace.providers.registry import api_of, is_model_request
 from agtrace.providers.scrubbed import is_scrubbed
 from agtrace.replay.keys import RequestKey, canonical_key, exact_key, is_resent, server_of
@@ -117,7 +118,7 @@ class Player:
 
     def _write_table(self, name: str, hashes: Iterable[int]) -> None:
         identical: dict[int, list[int]] = {}
-        for position, key_hash in enumerate(hashes):
+        for position, key_hash in enumerate(with_progress(hashes, "Indexing the recorded requests")):
             identical.setdefault(key_hash, []).append(position)
         entries: list[tuple[int, list[int]]] = list(identical.items())
         for key_hash, positions in identical.items():

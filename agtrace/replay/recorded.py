@@ -7,6 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from agtrace.cassettes.exchange import Exchange
+from agtrace.progress_line import with_progress
 from agtrace.replay.shared_files import SharedList
 
 _fields_of = attrgetter(*(field.name for field in dataclasses.fields(Exchange)))
@@ -31,7 +32,7 @@ class RecordedExchanges:
     def _values_to_store(self, exchanges: Iterable[Exchange]) -> Iterator[object]:
         """Yield the fields of each exchange, and last the order in which they started."""
         start_times = []
-        for exchange in exchanges:
+        for exchange in with_progress(exchanges, "Reading the recorded exchanges"):
             start_times.append(exchange.started)
             yield _fields_of(exchange)
         yield array("I", sorted(range(len(start_times)), key=start_times.__getitem__))

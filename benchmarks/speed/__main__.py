@@ -22,6 +22,8 @@ _MAIN_ROWS = (
     recorder.replay_1000,
     recorder.replay_5000,
     recorder.replay_conversation,
+    recorder.replay_processes,
+    recorder.drift,
     recorder.record,
     recorder.first_chunk,
     recorder.load,

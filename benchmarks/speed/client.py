@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import json
 import random
+import resource
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +61,11 @@ def ask(client: openai.OpenAI, asked: Request) -> tuple[str, float]:
     return "".join(choice.delta.content for chunk in chunks for choice in chunk.choices), waited
 
 
+def cpu_seconds() -> float:
+    """Return the CPU time of this process and of its children that have ended, such as blame's."""
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("contestant", choices=["floor", "live", "agtrace", "cassetter", "vcrpy"])
@@ -78,22 +84,21 @@ def main() -> None:
         ask(in_memory([warm_up]), warm_up)  # the client's own lazy imports are nobody's time
     client = in_memory(requests) if options.contestant == "floor" else openai.OpenAI(max_retries=0)
 
-    started = time.process_time()
+    started, started_wall = cpu_seconds(), time.perf_counter()
     with contestant(options.contestant, options.path, options.record):
         if options.at_once == 1:
             results = [ask(client, asked) for asked in requests]
         else:
             with ThreadPoolExecutor(options.at_once) as pool:
                 results = list(pool.map(lambda asked: ask(client, asked), requests))
-        calling = time.process_time() - started
-    seconds = time.process_time() - started
+    seconds, wall = cpu_seconds() - started, time.perf_counter() - started_wall
 
     answers, waits = zip(*results, strict=True)
     if list(answers) != [answer(asked) for asked in requests]:
         raise SystemExit("An answer is wrong.")
     figures = {
         "seconds": seconds,
-        "calling": calling,
+        "wall": wall,
         "first_wait": waits[0],
         "wait": statistics.median(waits),
     }

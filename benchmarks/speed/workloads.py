@@ -5,9 +5,13 @@ import json
 import random
 import re
 import struct
+import sysconfig
+import uuid
 import zlib
 from collections.abc import Callable
 from functools import cache
+from itertools import cycle
+from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
@@ -67,6 +71,36 @@ def reply(asked: Request, request_bytes: int) -> list[bytes]:
 def calls(count: int) -> list[Request]:
     """Of 8 KB each, and sharing only their instructions."""
     return [request(prose(number, 7700)) for number in range(count)]
+
+
+def source_code(count: int) -> list[Request]:
+    """Return calls of 8 KB of the standard library's source, which is full of quotes and line ends."""
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    source = "".join(file.read_text(encoding="utf-8") for file in files)
+    starts = random.Random(0).sample(range(len(source) - 7000), count)
+    return [request(source[start : start + 7000]) for start in starts]
+
+
+def json_records(count: int) -> list[Request]:
+    """Return calls of 8 KB of JSON with ids and numbers, as a tool returns it."""
+
+    def record(chance: random.Random) -> dict[str, Any]:
+        identity, price = str(uuid.UUID(int=chance.getrandbits(128))), chance.randrange(10**5) / 100
+        return {"id": identity, "price": price, "note": prose(identity, 40), "in_stock": price > 100}
+
+    return [request(json.dumps(list(map(record, [random.Random(seed)] * 50)))) for seed in range(count)]
+
+
+def non_latin(count: int) -> list[Request]:
+    """Return calls of 8 KB in Cyrillic and Chinese letters by turns."""
+    scripts = [
+        (dict(zip(range(97, 123), range(first, first + 26), strict=True)), size)
+        for first, size in ((0x430, 4200), (0x4E00, 2900))
+    ]
+    return [
+        request(prose(number, size).translate(letters))
+        for number, (letters, size) in zip(range(count), cycle(scripts))
+    ]
 
 
 def conversation(turns: int, seed: str = "", turn_bytes: int = 1020) -> list[Request]:
@@ -133,6 +167,9 @@ WORKLOADS: dict[str, Callable[[int], list[Request]]] = {
     make.__name__: make
     for make in (
         calls,
+        source_code,
+        json_records,
+        non_latin,
         conversation,
         unrelated,
         identical,

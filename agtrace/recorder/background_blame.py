@@ -1,0 +1,75 @@
+"""This module starts the process that does blame's search during a recording, and waits for it."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from agtrace.cassettes.run import Run
+from agtrace.intercept import scope
+
+_CALLS_BEFORE_START = 100
+"""A shorter block or test is searched in its own process, which keeps its index from one to the next."""
+_SECONDS_BEFORE_START = 1.0
+
+
+class BackgroundBlame:
+    """A BackgroundBlame runs `blame.background` for a new run, once its recording proves to be a long one."""
+
+    def __init__(self) -> None:
+        self._command: list[str] = []
+        """It is empty while the process may not be started."""
+        self._owner = os.getpid()
+        self._calls = 0
+        self._process: subprocess.Popen[bytes] | None = None
+        self._timer = threading.Timer(_SECONDS_BEFORE_START, self._start)
+        self._lock = threading.Lock()
+
+    def prepare(self, run: Run, notes: str) -> None:
+        """Allow the search of a run that is still empty, whose processes note their code in `notes`."""
+        if Path(sys.executable).name.lower().startswith("python"):  # in a frozen program, it is that program
+            self._command = [
+                sys.executable,
+                "-P",
+                "-m",
+                "agtrace.blame.background",
+                str(run.path.resolve()),
+                notes,
+            ]
+
+    def start_soon(self) -> None:
+        """Start after a second. This is for a command, whose calls other processes make."""
+        self._timer.start()
+
+    def count_call(self, _: object) -> None:
+        """Note a call that this process has recorded, and start when there have been enough."""
+        self._calls += 1
+        if self._calls == _CALLS_BEFORE_START and os.getpid() == self._owner:
+            self._start()
+
+    def _start(self) -> None:
+        packages = str(Path(__file__).parents[2])
+        with self._lock, scope.Forwarding(), contextlib.suppress(OSError):
+            if self._command and not self._process:
+                self._process = subprocess.Popen(
+                    self._command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    env=os.environ | {scope.SESSION_VARIABLE: "", "PYTHONPATH": packages},
+                    start_new_session=True,  # so that Ctrl-C at the terminal does not reach it
+                )
+
+    def finish(self) -> bool:
+        """Say that the recording has ended, wait, and return whether the authors are now stored."""
+        self._timer.cancel()
+        with self._lock:
+            self._command = []
+        if not self._process or os.getpid() != self._owner:
+            return False
+        try:
+            self._process.communicate(b"!")
+        finally:
+            self._process.kill()
+        return self._process.returncode == 0
