@@ -98,9 +98,9 @@ class DriftPricer:
         if was_warm:  # so the new request reads as much, if it starts the same
             self._cache.assume_cached(recorded, billed.cache_read_tokens, scale)
         # What is added to the opening, or taken from it, is of the opening's kind of text.
-        correction = round(
-            (_opening_tokens(call) - _opening_tokens(recorded)) * (opening_factor - scale.factor)
-        )
+        correction = 0
+        if difference := opening_factor - scale.factor:
+            correction = round((_opening_tokens(call) - _opening_tokens(recorded)) * difference)
         after = self._cache.send(call, scale._replace(unseen=scale.unseen + correction))
         usage = _moved(old.usage, recorded, call, scale.factor, correction)
         usage = _moved_cache_use(billed, before, after, usage.input_tokens - billed.input_tokens).applied_to(

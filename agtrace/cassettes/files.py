@@ -1,6 +1,7 @@
 """This module reads files within limits, and writes them so that a crash loses nothing finished."""
 
 import codecs
+import io
 import json
 import os
 import re
@@ -18,11 +19,12 @@ _CONFLICT = re.compile(rb"^(?:<{7} |>{7} |={7}\r?$)", re.MULTILINE)
 
 def read_at_most(file: IO[bytes], limit: int, start: bytes = b"") -> bytes:
     """Return `start` and the rest of an open file, or raise an `InputError` once they pass `limit` bytes."""
-    blocks, size = [start], len(start)
-    while block := file.read(2**20):
-        blocks.append(block)
-        _check_size(size := size + len(block), limit)
-    return b"".join(blocks)
+    content = io.BytesIO()
+    content.write(start)
+    while block := file.read(2**18):
+        _check_size(content.tell() + len(block), limit)
+        content.write(block)
+    return content.getvalue()
 
 
 def read_file(path: Path, limit: int) -> bytes:

@@ -1,6 +1,7 @@
 """This module keeps the inputs of a run's samples out of memory. They can be most of a run's size."""
 
 import os
+import sys
 import tempfile
 import weakref
 from collections.abc import ItemsView, Iterator, Mapping
@@ -20,11 +21,16 @@ class _OnDisk(Mapping[str, Any]):
     def __init__(self, file: IO[bytes], content: dict[str, Any]) -> None:
         self._file, self._start = file, file.seek(0, os.SEEK_END)
         self._size = file.write(exact_json.dumps(content))
+        file.flush()
 
     def items(self) -> ItemsView[str, Any]:
         """Return all the items with one read. Every other method reads them all again."""
-        self._file.seek(self._start)
-        content: dict[str, Any] = exact_json.loads(self._file.read(self._size))
+        if sys.platform == "win32":
+            self._file.seek(self._start)
+            stored = self._file.read(self._size)
+        else:  # forked processes share the file's position
+            stored = os.pread(self._file.fileno(), self._size, self._start)
+        content: dict[str, Any] = exact_json.loads(stored)
         return content.items()
 
     def __getitem__(self, key: str) -> Any:
@@ -43,10 +49,12 @@ class LeanRun(Run):
     def journal(self, name: str) -> Iterator[Any]:
         """Yield the records of a journal, with the large fields of samples moved to a temporary file."""
         records = super().journal(name)
-        return self._moved_to_disk(records) if name == "samples" else records
+        if name != "samples" or sum(p.stat().st_size for p in self.path.glob("samples.*")) <= _KEPT_IN_MEMORY:
+            return records
+        return self._moved_to_disk(records)
 
     def _moved_to_disk(self, records: Iterator[Any]) -> Iterator[Any]:
-        file = tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY)  # noqa: SIM115
+        file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, file.close)
         for record in records:
             match record:

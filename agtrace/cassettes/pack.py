@@ -5,9 +5,8 @@ Each turn of a conversation re-sends the ones before it, and zstd's long window 
 
 import io
 import os
-import shutil
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +14,7 @@ from typing import IO, Any
 from agtrace.cassettes.compression import zstd_module
 from agtrace.cassettes.files import known_damage
 from agtrace.cassettes.limits import MAX_BODY_BYTES, MAX_EXPANSION
+from agtrace.cassettes.progress import note_progress
 from agtrace.errors import InputError
 
 PACKED_SUFFIX = ".zst"
@@ -87,12 +87,12 @@ def open_cassette(path: Path) -> io.BufferedReader:
     return io.BufferedReader(unpacker, _BUFFER_BYTES)
 
 
-def _replace(source: Path, target: Path, copy: Callable[[Any, Any], object]) -> Path:
+def _replace(source: Path, target: Path, copy: Callable[[Iterator[bytes], IO[bytes]], object]) -> Path:
     """Copy the source to the target, and delete the source only once the target is whole and on disk."""
     temporary = target.with_name(f".{target.name}.tmp")
     try:
         with open_cassette(source) as reader, temporary.open("wb") as writer:
-            copy(reader, writer)
+            copy(_blocks(reader, source.name), writer)
             writer.flush()
             os.fsync(writer.fileno())
         temporary.replace(target)
@@ -102,6 +102,14 @@ def _replace(source: Path, target: Path, copy: Callable[[Any, Any], object]) -> 
         temporary.unlink(missing_ok=True)
     source.unlink()
     return target
+
+
+def _blocks(file: IO[bytes], name: str) -> Iterator[bytes]:
+    size = 0
+    while block := file.read(_BUFFER_BYTES):
+        size += len(block)
+        note_progress(f"Megabytes of {name}", size // 10**6, None)
+        yield block
 
 
 def pack(cassettes: Iterable[Path]) -> list[Path]:
@@ -115,7 +123,7 @@ def pack(cassettes: Iterable[Path]) -> list[Path]:
     return [path if path.suffix == PACKED_SUFFIX else packed(path) for path in cassettes]
 
 
-def _compress(size: int, reader: IO[bytes], writer: IO[bytes]) -> None:
+def _compress(size: int, blocks: Iterator[bytes], writer: IO[bytes]) -> None:
     parameter = zstd_module().CompressionParameter
     options = {
         parameter.compression_level: 9,
@@ -126,14 +134,15 @@ def _compress(size: int, reader: IO[bytes], writer: IO[bytes]) -> None:
     compressor = zstd_module().ZstdCompressor(options=options)
     # A known size keeps the window, and so the memory, small for small files.
     compressor.set_pledged_input_size(size)
-    while block := reader.read(_BUFFER_BYTES):
-        writer.write(compressor.compress(block))
+    writer.writelines(map(compressor.compress, blocks))
     writer.write(compressor.flush())
 
 
 def unpack(cassettes: Iterable[Path]) -> list[Path]:
     """Replace each packed cassette with the bytes that it was made from, and return the new paths."""
     return [
-        _replace(path, path.with_suffix(""), shutil.copyfileobj) if path.suffix == PACKED_SUFFIX else path
+        _replace(path, path.with_suffix(""), lambda blocks, file: file.writelines(blocks))
+        if path.suffix == PACKED_SUFFIX
+        else path
         for path in cassettes
     ]

@@ -16,6 +16,7 @@ from agtrace.cassettes.folder import FolderListing, list_folder
 from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.manifest import MANIFEST, Manifest, Replies, RunKind
 from agtrace.cassettes.pack import PACKED_SUFFIX
+from agtrace.cassettes.progress import WATCHER, note_progress
 from agtrace.cassettes.reader import is_trace, read_cassette, read_traces, unreadable_file
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import InputError, UsageError
@@ -210,6 +211,7 @@ class Run:
         try:
             for exchange in read_cassette(path, gaps):
                 length += 1
+                self._note_progress(path, length)
                 if not set_aside or (name, exchange.index) not in set_aside:
                     yield exchange
             # A kill may leave one of our own cassettes empty.
@@ -221,11 +223,26 @@ class Run:
             gaps.append(unreadable_file(error))
         self._lengths[path], self._file_gaps[path] = length, gaps
 
+    def _note_progress(self, path: Path, exchanges: int) -> None:
+        """Count samples if there are several, and otherwise the exchanges read from this file."""
+        if not WATCHER.get():
+            return
+        if len(self.cassettes) > 1:
+            note_progress(f"Reading {self.name}", self._samples_before.get(path, 0), len(self.cassettes))
+        else:
+            total = self._lengths.get(path) or self.manifest.lengths.get(cassette_name(path))
+            note_progress(f"Reading {self.name}", exchanges, total)
+
+    @cached_property
+    def _samples_before(self) -> dict[Path, int]:
+        return {path: number for number, paths in enumerate(self.cassettes.values()) for path in paths}
+
     def _read_traces(self) -> Iterator[Exchange]:
         lengths: Counter[str] = Counter()
         gaps: list[Gap] = []
         for exchange in read_traces(self.trace_files, gaps, in_folder=self.path.is_dir()):
             lengths[exchange.file] += 1
+            note_progress(f"Reading {self.name}", lengths.total(), None)
             yield exchange
         if not lengths and not gaps and self.path.is_file():
             raise InputError(

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from agtrace.cli._explain_options import explaining_options
+from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import print_json, run_argument
 
 
@@ -57,9 +58,10 @@ def command(
     from agtrace.explain.budget import Budget, check
 
     runs, place = open_runs(root, [reference], baseline, task)
-    verdict = check(
-        runs[0], Budget(**limits), None if baseline is None else runs[place], Prices.load(price_file)
-    )
+    with progress_bar():
+        verdict = check(
+            runs[0], Budget(**limits), None if baseline is None else runs[place], Prices.load(price_file)
+        )
     if as_json:
         from agtrace.report.as_json import verdict_json
 

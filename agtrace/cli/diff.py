@@ -3,6 +3,7 @@
 import click
 
 from agtrace.cli._explain_options import explaining_options
+from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import print_json, run_argument
 
 
@@ -44,7 +45,8 @@ def command(
 
     runs, place = open_runs(root, [a], b, task)
     run_a, run_b = runs[0], runs[place]
-    found = diff(run_a, run_b, Prices.load(price_file))
+    with progress_bar():
+        found = diff(run_a, run_b, Prices.load(price_file))
     score = None
     if run_a.task and run_b.task:
         from agtrace.report.scores import comparison_sentence

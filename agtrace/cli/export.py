@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agtrace.cli._explain_options import prices_option, tokenizer_option
+from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import run_argument, say, store_option, task_option
 from agtrace.cli._task_options import ScoringCommand, options_for
 from agtrace.errors import UsageError
@@ -69,7 +70,9 @@ def command(
         RunTrace(run, prices, next((s for s in scores if s.run is run), None), content=content)
         for run in runs
     ]
-    count = export(itertools.chain.from_iterable(traces))
+    # Spans that are printed show their own progress.
+    with contextlib.nullcontext() if place == "stdout" and sys.stdout.isatty() else progress_bar():
+        count = export(itertools.chain.from_iterable(traces))
     held = "with" if content else "without"
     what = f"{words.count(count, 'span')} of {words.count(len(runs), 'run')}"
     say(f"Exported {what} to {place}, {held} prompts and replies.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agtrace.cli._explain_options import prices_option, tokenizer_option
+from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import (
     baseline_option,
     json_option,
@@ -91,7 +92,8 @@ def command(
         runs, place = open_runs(root, names, baseline, task)
         prices = Prices.load(price_file)
         scored = score_runs(runs, options_for(task_of(runs[0]), given))
-        board = read_scoreboard(scored, place, prices, metric, is_baseline_named=bool(baseline))
+        with progress_bar():
+            board = read_scoreboard(scored, place, prices, metric, is_baseline_named=bool(baseline))
     earlier = [keep_scores(standing.scores) for standing in board.standings]
 
     if as_json or form == "json":

@@ -10,6 +10,7 @@ from agtrace.cli._explain_options import (
     explaining_options,
     options_to_repeat,
 )
+from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import run_argument
 from agtrace.errors import UsageError
 
@@ -66,8 +67,9 @@ def command(
 
         # Held back until it is whole, so that a damaged cassette leaves no half document on stdout.
         with tempfile.SpooledTemporaryFile(2**26) as document:
-            for piece in show_json((RunReader(run, prices) for run in runs), full=full, raw=raw):
-                document.write(piece)
+            with progress_bar():
+                for piece in show_json((RunReader(run, prices) for run in runs), full=full, raw=raw):
+                    document.write(piece)
             document.seek(0)
             shutil.copyfileobj(document, sys.stdout.buffer)
         sys.stdout.flush()
@@ -86,7 +88,9 @@ def command(
             _print_run(run, prices, [references[position], *options], full=full)
     if len(runs) > 1:
         click.echo()
-        print_rows(compare(runs, prices))
+        with progress_bar():
+            rows = compare(runs, prices)
+        print_rows(rows)
 
 
 def _print_run(run: "Run", prices: "Prices", reference: list[str], *, full: bool) -> None:
@@ -96,7 +100,9 @@ def _print_run(run: "Run", prices: "Prices", reference: list[str], *, full: bool
     from agtrace.report.show_calls import print_attempt
     from agtrace.report.terminal import console, print_lines
 
-    out, found = console(), overview(run, prices)
+    with progress_bar():
+        found = overview(run, prices)
+    out = console()
     print_lines(
         out, RunScreen(out, found, full=full, reference=reference, skipped=run.unrelated_files).lines()
     )
@@ -115,9 +121,10 @@ def _print_calls(run: "Run", prices: "Prices", numbers: Collection[int], *, full
     out, reader = console(), RunReader(run, prices)
     attempts = reader.attempts()
     if numbers:
-        chosen = [
-            a for a in attempts if (a.number if isinstance(a, ExplainedCall) else a.after + 1) in numbers
-        ]
+        with progress_bar():
+            chosen = [
+                a for a in attempts if (a.number if isinstance(a, ExplainedCall) else a.after + 1) in numbers
+            ]
         if max(numbers) > (made := reader.totals().calls):
             raise UsageError(f"There is no call {max(numbers)}: {run.name} has {made}.")
         attempts = iter(chosen)

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from agtrace.cli._explain_options import explaining_options
+from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import print_json, run_argument
 
 
@@ -93,7 +94,10 @@ def command(
     from agtrace.explain.whatif.options import WhatIf
 
     store = Store.at(root)
-    result = whatif(store.open(reference, task), WhatIf.of(**options), Prices.load(price_file), store, name)
+    with progress_bar():
+        result = whatif(
+            store.open(reference, task), WhatIf.of(**options), Prices.load(price_file), store, name
+        )
     if as_json:
         from agtrace.report.as_json import diff_json
 

@@ -11,7 +11,7 @@ from agtrace.explain.calls import ExplainedCall, FailedAttempt
 from agtrace.explain.parts import DESCRIBED, SCHEMAS, Kind, Part
 from agtrace.explain.prefixes import BreakSum, PrefixBreak
 from agtrace.explain.totals import Totals
-from agtrace.explain.whatif.blocks import TextMemo
+from agtrace.explain.whatif.blocks import remembered
 from agtrace.explain.whatif.edits.duplicates import (
     MOST_SEARCHED_FOR,
     SHORTEST_COPY,
@@ -117,8 +117,8 @@ class DoubledSum:
 
     def __init__(self) -> None:
         self._found: dict[tuple[Kind, Kind, bool], Doubled] = {}
-        self._content = TextMemo(content_of)
-        self._copied_share = TextMemo(lambda text: 1 - len(held_once(text)) / len(text))
+        self._content = remembered(content_of)
+        self._copied_share = remembered(lambda text: 1 - len(held_once(text)) / len(text))
 
     def add(self, explained: ExplainedCall) -> None:
         """Look at the next call."""

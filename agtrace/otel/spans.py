@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from agtrace import __version__
+from agtrace.cassettes.formats.otlp_json import attributes_in
 from agtrace.cassettes.run import Run
+from agtrace.cassettes.traces.records import ERROR_STATUS
 from agtrace.errors import InputError
 
 INTERNAL, CLIENT = 1, 3
@@ -21,9 +23,7 @@ INTERNAL, CLIENT = 1, 3
 RESOURCE = {"service.name": "agtrace"}
 OWN_LIBRARY = ("agtrace", __version__)
 
-_ERROR_STATUS = 2
 _IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16} (?:[0-9a-f]{16})?")
-_SCALARS = {"stringValue": str, "boolValue": bool, "intValue": int, "doubleValue": float}
 
 
 class SpanEvent(NamedTuple):
@@ -88,8 +88,8 @@ def _read_span(stored: dict[str, Any], library: dict[str, Any]) -> Span:
         str(stored["name"]),
         int(stored["startTimeUnixNano"]),
         int(stored["endTimeUnixNano"]),
-        {str(pair["key"]): _read_value(pair["value"]) for pair in stored.get("attributes", ())},
-        stored.get("status", {}).get("code") == _ERROR_STATUS,
+        attributes_in(stored.get("attributes")),
+        stored.get("status", {}).get("code") == ERROR_STATUS,
         int(stored.get("kind") or INTERNAL),
         (str(library.get("name", "")), str(library.get("version", ""))),
     )
@@ -98,13 +98,6 @@ def _read_span(stored: dict[str, Any], library: dict[str, Any]) -> Span:
     if span.kind not in range(1, 6) or not (0 <= span.start_ns < 2**63 and 0 <= span.end_ns < 2**63):
         raise ValueError("a kind or a time is out of range")
     return span
-
-
-def _read_value(stored: dict[str, Any]) -> Any:
-    ((form, value),) = stored.items()
-    if form == "arrayValue":
-        return [_read_value(item) for item in value.get("values", ())]
-    return _SCALARS[form](value)
 
 
 def to_line(spans: Iterable[Span], resource: Mapping[str, Any] = RESOURCE) -> bytes:
@@ -141,7 +134,7 @@ def _span_json(span: Span) -> dict[str, Any]:
         "startTimeUnixNano": str(span.start_ns),
         "endTimeUnixNano": ended,
         "attributes": _attributes_json(span.attributes),
-        "status": {"code": _ERROR_STATUS if span.failed else 0},
+        "status": {"code": ERROR_STATUS if span.failed else 0},
     }
     if span.events:
         stored["events"] = [

@@ -113,7 +113,7 @@ class Call:
         """Return what steers the model besides the prompt, under one name for every API."""
         return normalised(self.prompt)
 
-    @property
+    @cached_property
     def requested_tier(self) -> str:
         """Return the service tier that the request asks for. The reply may say that another served it."""
         if self.batched:

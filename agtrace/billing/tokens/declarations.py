@@ -37,6 +37,8 @@ def tool_pieces(tools: list[Schema], family: Family, *, legacy: bool = False) ->
 def declared_pieces(prompt: Prompt, family: Family, answers: int) -> list[Piece]:
     """Return the pieces that come before the messages. `answers` counts the assistant's texts so far."""
     framing = family.declaration_framing(prompt, answers)
+    if not (any(framing) or prompt.tools or prompt.builtin_tools or prompt.output):
+        return []
     pieces = [
         Piece("framing", "tool preamble", framing.tool_preamble),
         Piece("framing", "tool framing", framing.tools),

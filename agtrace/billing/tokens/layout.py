@@ -110,9 +110,10 @@ class BlockLayout:
         tool_count = len(self._head.each)
         if prompt.output:
             append_block(self._head, prompt.output, "output_schema", declared, len(declared))
-        self._base = self._head.last._replace(
-            pieces=len(declared), piece_tokens=sum(piece.tokens for piece in declared)
-        )
+        self._base = self._head.last
+        if declared:
+            tokens = sum(piece.tokens for piece in declared)
+            self._base = self._base._replace(pieces=len(declared), piece_tokens=tokens)
         first_instruction = len(self._head.each)
         for block in instructions.each:
             self._head.append(self._after_base(block))

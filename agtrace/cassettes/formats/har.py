@@ -27,7 +27,9 @@ def read(document: Document) -> Iterable[Exchange] | None:
     match document.fields:
         case {"log": {"entries": list() as entries} as log}:
             convert = partial(_exchange, document.gaps, "mitmproxy" in str(log.get("creator")))
-            return sorted(read_entries(entries, convert, "entry"), key=attrgetter("ended"))
+            entries.reverse()
+            one_by_one = (entries.pop() for _ in range(len(entries)))  # so that their memory is used again
+            return sorted(read_entries(one_by_one, convert, "entry"), key=attrgetter("ended"))
     return None
 
 

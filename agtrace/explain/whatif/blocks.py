@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from operator import is_
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from agtrace.billing.tokens.family import texts_in
 from agtrace.providers.call import Call
@@ -20,22 +20,23 @@ It may change texts, tools and marks, and add images after a list of blocks. It 
 _MAX_MEMO_CHARACTERS = 2**23
 
 
-class TextMemo(Generic[V]):
-    """A TextMemo calls a function once for each text that a conversation keeps sending."""
+def remembered(function: Callable[[str], V]) -> Callable[[str], V]:
+    """Return a function that calls this one once for each text that a conversation keeps sending."""
+    return _Memo(function).__getitem__  # a known text then runs no Python code
 
+
+class _Memo(dict[str, V]):
     def __init__(self, function: Callable[[str], V]) -> None:
         self._function, self._characters = function, 0
-        self._new: dict[str, V] = {}
         self._old: dict[str, V] = {}
 
-    def __call__(self, text: str) -> V:
-        """Return the function's value for the text."""
-        if text not in self._new:
-            if self._characters > _MAX_MEMO_CHARACTERS:
-                self._old, self._new, self._characters = self._new, {}, 0
-            self._characters += len(text) + 200
-            self._new[text] = self._old[text] if text in self._old else self._function(text)
-        return self._new[text]
+    def __missing__(self, text: str) -> V:
+        if self._characters > _MAX_MEMO_CHARACTERS:
+            self._old, self._characters = dict(self), 0
+            self.clear()
+        self._characters += len(text) + 200
+        value = self[text] = self._old[text] if text in self._old else self._function(text)
+        return value
 
 
 def with_blocks(prompt: Prompt, edit: Callable[[list[Block], str], list[Block]]) -> Prompt:

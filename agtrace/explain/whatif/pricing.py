@@ -75,7 +75,7 @@ class ChangePricer:
         for call, recorded in counted_with_recorded(self._run.exchanges(sample), replies):
             exchange = as_drifted(call.exchange, replies)
             # Read once here, so that every copy of the call shares them.
-            _ = call.outcome, call.reply, call.settings
+            _ = call.outcome, call.reply, call.settings, call.requested_tier
             changed: list[CountedCall | None] = []
             for editor, counter in zip(editors, counters, strict=True):
                 if editor.drops(sample, call):

@@ -7,7 +7,7 @@ from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.savings.rule import Proposal, Rule, largest, quoted
 from agtrace.explain.savings.saving import Saving
-from agtrace.explain.whatif.blocks import TextMemo
+from agtrace.explain.whatif.blocks import remembered
 from agtrace.explain.whatif.edits.results import unescaped
 from agtrace.explain.whatif.options import WhatIf
 
@@ -17,7 +17,7 @@ class EscapedText(Rule):
 
     def __init__(self, prices: Prices) -> None:
         super().__init__(prices)
-        self._escapes = TextMemo(lambda text: text.count("\\") if unescaped(text) != text else 0)
+        self._escapes = remembered(lambda text: text.count("\\") if unescaped(text) != text else 0)
         self._by_place: Counter[str] = Counter()
         self._example = (0, "")
 

@@ -7,7 +7,7 @@ from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.savings.rule import Proposal, Rule, largest
 from agtrace.explain.savings.saving import Saving
-from agtrace.explain.whatif.blocks import TextMemo
+from agtrace.explain.whatif.blocks import remembered
 from agtrace.explain.whatif.edits.results import without_images
 from agtrace.explain.whatif.options import WhatIf
 
@@ -17,7 +17,7 @@ class ImagesAsText(Rule):
 
     def __init__(self, prices: Prices) -> None:
         super().__init__(prices)
-        self._share = TextMemo(lambda text: 1 - len(without_images(text)[0]) / len(text))
+        self._share = remembered(lambda text: 1 - len(without_images(text)[0]) / len(text))
         self._tokens: Counter[str] = Counter()
         self._largest = 0
 

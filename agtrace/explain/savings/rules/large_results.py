@@ -7,7 +7,7 @@ from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.savings.rule import Proposal, Rule, largest
 from agtrace.explain.savings.saving import Saving
-from agtrace.explain.whatif.blocks import TextMemo
+from agtrace.explain.whatif.blocks import remembered
 from agtrace.explain.whatif.edits.duplicates import held_once
 from agtrace.explain.whatif.edits.results import unescaped, without_images
 from agtrace.explain.whatif.options import WhatIf
@@ -23,7 +23,7 @@ class LargeResults(Rule):
         super().__init__(prices)
         self._excess: Counter[str] = Counter()
         self._largest = 0
-        self._has_other_cause = TextMemo(
+        self._has_other_cause = remembered(
             lambda text: (
                 min(map(len, (without_images(text)[0], held_once(text), unescaped(text)))) < 0.7 * len(text)
             )

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from agtrace.billing.tokens.makers import typescript
-from agtrace.explain.whatif.blocks import PromptEdit, TextMemo, with_texts
+from agtrace.explain.whatif.blocks import PromptEdit, remembered, with_texts
 from agtrace.providers.call import Call
 from agtrace.providers.overlap import common_prefix, common_suffix
 from agtrace.providers.prompt import Prompt
@@ -81,7 +81,7 @@ def _values(value: Any, depth: int, least: int) -> Iterator[Any]:
 
 def drop_duplicates() -> PromptEdit:
     """Return an edit that keeps only the first copy of a text. The model's own turns are left alone."""
-    once, content = TextMemo(held_once), TextMemo(content_of)
+    once, content = remembered(held_once), remembered(content_of)
 
     def edit(prompt: Prompt, call: Call) -> Prompt:
         seen: set[str] = set()

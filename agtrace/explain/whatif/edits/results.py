@@ -8,8 +8,8 @@ from agtrace.billing.tokens.families import family_for
 from agtrace.billing.tokens.family import texts_in
 from agtrace.explain.whatif.blocks import (
     PromptEdit,
-    TextMemo,
     each_block,
+    remembered,
     results_in,
     with_blocks,
     with_texts,
@@ -99,7 +99,7 @@ def without_images(text: str) -> tuple[str, list[Media]]:
 
 def decode_images() -> PromptEdit:
     """Return an edit that sends each image that was written out in base64 as an image."""
-    split = TextMemo(without_images)
+    split = remembered(without_images)
 
     def decoded(blocks: list[Block], role: str = "") -> list[Block]:
         images: list[Block] = []
@@ -142,7 +142,7 @@ def _characters(escapes: re.Match[str]) -> str:
 
 def unescape() -> PromptEdit:
     """Return an edit that writes characters in place of their escapes, in all but the model's own turns."""
-    plain = TextMemo(unescaped)
+    plain = remembered(unescaped)
 
     def edit(prompt: Prompt, call: Call) -> Prompt:
         # Gemini takes a result as an object. Its escapes are agtrace's rendering, and were never sent.

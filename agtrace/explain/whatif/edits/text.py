@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from agtrace.cassettes.sources import Authored, Source, text_id
-from agtrace.explain.whatif.blocks import PromptEdit, TextMemo, with_texts
+from agtrace.explain.whatif.blocks import PromptEdit, remembered, with_texts
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Prompt
 
@@ -22,7 +22,7 @@ def is_from(source: Source, place: str) -> bool:
 def drop_text(places: Sequence[str], sources: Mapping[str, list[Authored]]) -> PromptEdit:
     """Return an edit that drops the text that blame found at these places. It must be the first edit."""
 
-    @TextMemo
+    @remembered
     def without(text: str) -> str:
         for stretch in reversed(sources.get(text_id(text), [])):
             if any(is_from(stretch.source, place) for place in places):
@@ -59,7 +59,7 @@ def freeze(pattern: str) -> PromptEdit:
     """Return an edit that fills a blank, wherever it occurs, with the first value that it had."""
     blank, first = Blank.parse(pattern), dict[str, str]()
 
-    @TextMemo
+    @remembered
     def frozen(text: str) -> str:
         if not (found := blank.split(text)):
             return text
@@ -70,7 +70,7 @@ def freeze(pattern: str) -> PromptEdit:
 
 def move_to_end(pattern: str) -> PromptEdit:
     """Return an edit that moves what is in a blank to the end of the prompt's last text."""
-    split = TextMemo(Blank.parse(pattern).split)
+    split = remembered(Blank.parse(pattern).split)
 
     def edit(prompt: Prompt, call: Call) -> Prompt:
         moved: list[str] = []

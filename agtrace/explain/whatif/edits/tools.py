@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from cachetools import LRUCache
 
-from agtrace.explain.whatif.blocks import PromptEdit, TextMemo, each_block, with_blocks, with_texts
+from agtrace.explain.whatif.blocks import PromptEdit, each_block, remembered, with_blocks, with_texts
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, Prompt, Schema, ToolUse
 from agtrace.providers.values import TOO_DEEP, compact, parse
@@ -82,7 +82,7 @@ def freeze_key_order() -> PromptEdit:
     """Return an edit that spells each schema, and each JSON text, as it was first spelled."""
     first: LRUCache[str, str] = LRUCache(2**24, len)
 
-    @TextMemo
+    @remembered
     def as_first_spelled(text: str) -> str:
         value = parse(text) if text[:1] in ("{", "[") and len(text) < first.maxsize else None
         return first.setdefault(in_sorted_order(value), text) if value else text
