@@ -1,31 +1,79 @@
 """This module holds what the two adapters for smolagents have in common."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from agtrace.adapters._chat import tool_schema
-from agtrace.adapters.protocol import Endpoint, Job, UnsupportedError
+from agtrace.adapters._litellm import LITELLM_ENVIRONMENT, LITELLM_REFUSALS, litellm_route
+from agtrace.adapters.protocol import Adapter, Advice, ApiName, Endpoint, Job, Limitation, StepLimitError
+
+
+def adapter_for(run: Callable[[Job, Endpoint], Any], example_tokens: Mapping[ApiName, int]) -> Adapter:
+    """Return the adapter for one kind of agent, given its APIs and the size of its examples on each."""
+    litellm: dict[ApiName, list[str]] = {api: ["litellm"] for api in example_tokens if api != "chat"}
+    advice = Advice(  # its pattern has no spaces, at which a terminal would wrap it
+        "Cut the examples from its prompt, which keeps its rules, your tools and your instructions: "
+        '`t = agent.prompt_templates; t["system_prompt"] = '
+        're.sub("(?s)Here.are.a.few.*?exist.for.you..", "", t["system_prompt"])`. '
+        "A small model may need them.",
+        kind="instructions",
+        removes="Here are a few examples",
+        saves=example_tokens,
+    )
+    return Adapter(
+        run,
+        advice=[advice],
+        packages=("smolagents",),
+        modules=("smolagents",),
+        extra="smolagents",
+        apis=tuple(example_tokens),
+        api_packages=litellm,
+        api_modules={"chat": ["openai.resources.chat"], **litellm},
+        limitations=[
+            Limitation("output_schema", "it takes no schema for its final answer"),
+            *LITELLM_REFUSALS,
+        ],
+        environment={"HF_HUB_DISABLE_TELEMETRY": "1", **LITELLM_ENVIRONMENT},
+        revision=2,
+    )
 
 
 def run_agent(agent_class: Any, job: Job, endpoint: Endpoint) -> Any:
     """Return the answer to the job from an agent of this class."""
-    from smolagents import ActionStep, LogLevel, OpenAIModel, TaskStep, Timing
+    from smolagents import ActionStep, LogLevel, TaskStep, Timing
 
-    if job.output_schema:
-        raise UnsupportedError("it takes no schema for its final answer")
-    sampling = job.sampling_as(max_tokens="max_completion_tokens")
-    # Its own retry sleeps for minutes, on replay too. The runner waits out rate limits for every framework.
-    model = OpenAIModel(
-        endpoint.model, api_base=endpoint.base_url, api_key=endpoint.api_key, retry=False, **sampling
-    )
     tools = [_as_tool(function) for function in job.tools]
-    agent = agent_class(tools, model, instructions=job.instructions, verbosity_level=LogLevel.OFF)
-    agent.memory.steps += [
-        TaskStep(turn.text) if turn.role == "user" else ActionStep(number, Timing(0), model_output=turn.text)
-        for number, turn in enumerate(job.history)
-    ]
-    with model.client:
-        return agent.run(job.prompt, reset=False, max_steps=job.max_steps)
+    with _open_model(job, endpoint) as model:
+        agent = agent_class(tools, model, instructions=job.instructions, verbosity_level=LogLevel.OFF)
+        agent.memory.steps += [
+            TaskStep(turn.text)
+            if turn.role == "user"
+            else ActionStep(step, Timing(0), model_output=turn.text)
+            for step, turn in enumerate(job.history)
+        ]
+        if job.revision != 1:  # at the limit it would ask once more, and return any error as the answer
+            agent.provide_final_answer = _raise_step_limit
+        return agent.run(job.prompt, reset=False, max_steps=job.step_limit)
+
+
+@contextlib.contextmanager
+def _open_model(job: Job, endpoint: Endpoint) -> Iterator[Any]:
+    from smolagents import LiteLLMModel, OpenAIModel
+
+    # Its own retry sleeps for minutes, on replay too. The runner waits out rate limits for every framework.
+    options = {"api_key": endpoint.api_key, "retry": False}
+    options |= job.sampling_as(max_tokens="max_completion_tokens")
+    if endpoint.api == "chat":
+        model = OpenAIModel(endpoint.model, api_base=endpoint.base_url, **options)
+        with model.client:
+            yield model
+    else:
+        yield LiteLLMModel(*litellm_route(endpoint), **options)
+
+
+def _raise_step_limit(task: str) -> None:
+    raise StepLimitError
 
 
 def _as_tool(function: Callable[..., str]) -> Any:

@@ -19,7 +19,6 @@ def run(job: Job, endpoint: Endpoint) -> Any:
 
 ADAPTER = Adapter(
     run,
-    advice="It adds no text. Each tool's schema goes with every call, so pass only the tools needed.",
     baseline=True,
     apis=("chat", "responses", "anthropic", "gemini"),
     api_modules={

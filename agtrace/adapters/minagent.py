@@ -30,7 +30,6 @@ def run(job: Job, endpoint: Endpoint) -> Any:
 
 ADAPTER = Adapter(
     run,
-    advice="It adds no text. Each tool's schema goes with every call, so pass only the tools needed.",
     modules=("httpx2",),
     limitations=(),
 )

@@ -109,7 +109,7 @@ class Limitation:
     """If only some models or jobs are affected, a pattern for the error with which the framework refuses."""
 
 
-_API_LIMITATIONS = (
+API_LIMITATIONS = (
     Limitation("seed", "the Responses API takes no seed", ["responses"]),
     Limitation("seed", "Anthropic's API takes no seed", ["anthropic"]),
 )
@@ -169,7 +169,7 @@ class Adapter:
 
     def limitations_on(self, api: ApiName) -> list[Limitation]:
         """Return what cannot be done on an API, whether the framework or the API itself lacks it."""
-        declared = (*_API_LIMITATIONS, *(self.limitations or ()))
+        declared = (*API_LIMITATIONS, *(self.limitations or ()))
         return [each for each in declared if api in each.apis or not each.apis]
 
     def answer(self, job: Job, endpoint: Endpoint) -> Any:

@@ -1,9 +1,12 @@
-"""This adapter runs the `CodeAgent` of smolagents, which runs Python that the model writes."""
+"""This adapter runs the `CodeAgent` of smolagents, which runs Python that the model writes.
+
+It ends the model's code with a stop sequence, which the Responses API lacks.
+"""
 
 from typing import Any
 
-from agtrace.adapters._smolagents import run_agent
-from agtrace.adapters.protocol import Adapter, Endpoint, Job
+from agtrace.adapters._smolagents import adapter_for, run_agent
+from agtrace.adapters.protocol import Endpoint, Job
 
 
 def run(job: Job, endpoint: Endpoint) -> Any:
@@ -13,11 +16,4 @@ def run(job: Job, endpoint: Endpoint) -> Any:
     return run_agent(CodeAgent, job, endpoint)
 
 
-ADAPTER = Adapter(
-    run,
-    advice='Pass `prompt_templates={**EMPTY_PROMPT_TEMPLATES, "system_prompt": yours}` to drop its examples.',
-    packages=("smolagents",),
-    modules=("smolagents", "openai.resources.chat"),
-    extra="smolagents",
-    environment={"HF_HUB_DISABLE_TELEMETRY": "1"},
-)
+ADAPTER = adapter_for(run, {"chat": 1222, "anthropic": 1470, "gemini": 1440})

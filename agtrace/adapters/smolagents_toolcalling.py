@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from agtrace.adapters._smolagents import run_agent
-from agtrace.adapters.protocol import Adapter, Endpoint, Job
+from agtrace.adapters._smolagents import adapter_for, run_agent
+from agtrace.adapters.protocol import Endpoint, Job
 
 
 def run(job: Job, endpoint: Endpoint) -> Any:
@@ -13,11 +13,4 @@ def run(job: Job, endpoint: Endpoint) -> Any:
     return run_agent(ToolCallingAgent, job, endpoint)
 
 
-ADAPTER = Adapter(
-    run,
-    advice='Pass `prompt_templates={**EMPTY_PROMPT_TEMPLATES, "system_prompt": yours}` to send tools once.',
-    packages=("smolagents",),
-    modules=("smolagents", "openai.resources.chat"),
-    extra="smolagents",
-    environment={"HF_HUB_DISABLE_TELEMETRY": "1"},
-)
+ADAPTER = adapter_for(run, {"chat": 354, "responses": 354, "anthropic": 438, "gemini": 432})

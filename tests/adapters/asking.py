@@ -2,18 +2,27 @@
 
 import dataclasses
 import inspect
+import os
 
 from agtrace.adapters.protocol import Endpoint
-from agtrace.adapters.registry import get_adapter
+from agtrace.adapters.registry import adapter_names, get_adapter
+from agtrace.adapters.support import FrameworkSupport
 from agtrace.runner.model_providers import provider_of
 from agtrace.runner.solver import as_json
 from agtrace.tasks.registry import get_task
 from tests.runner.paid_model import KEY, PaidModel
 
 
+def installed_frameworks():
+    return [
+        name for name in adapter_names() if not FrameworkSupport(name, get_adapter(name)).missing_packages()
+    ]
+
+
 def ask(framework, model, job, name=None, api=None):
     """The framework's answer, on its default API unless `api` names another."""
     adapter = get_adapter(framework)
+    os.environ.update(adapter.environment)
     api = api or adapter.apis[0]
     endpoint = Endpoint(name or provider_of(api).scripted_name, model.url_for(api), KEY, api)
     return as_json(adapter.answer(job, endpoint))

@@ -1,119 +1,191 @@
-"""Each adapter's line of advice is followed here, with the code that it quotes, and does what it says."""
+"""Each piece of advice is followed here, with the code that it quotes, on an ordinary task."""
 
-import functools
+import dataclasses
+import importlib.util
+import inspect
+import json
 import re
 
 import pytest
+from pydantic import BaseModel
 
-from agtrace.adapters.registry import adapter_names, get_adapter
-from tests.adapters.asking import input_tokens, solve
+from agtrace.adapters.protocol import Job
+from agtrace.adapters.registry import get_adapter
+from agtrace.tasks.protocol import Script
+from tests.adapters.asking import ask, installed_frameworks
+from tests.runner.paid_model import PaidModel
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-
-def quoted(framework, position=0):
-    return re.findall(r"`(.+?)`", get_adapter(framework).advice)[position]
-
-
-def keywords(framework, position=0, **names):
-    return eval(f"dict({quoted(framework, position)})", names)
+RULE = "You work for a shop. Sign every answer as Heron."
+QUESTION = "Where is order A17?"
+ANSWER = "It is in Lyon. Heron"
 
 
-def prompt_of(framework):
-    """The texts of the first call of `search`, by kind."""
-    pieces = solve(framework, "search")[1].calls[0].pieces
-    return {piece.kind: piece.text for piece in pieces if piece.kind != "framing"}
+def find_order(order_id: str) -> str:
+    """Find an order, and the parcel that it was sent in.
+
+    Args:
+        order_id: The number on the receipt.
+    """
+    return "Sent in parcel P204."
 
 
-def pass_also(monkeypatch, module, name, **extra):
-    original = getattr(module, name)
-    monkeypatch.setattr(module, name, lambda *arguments, **own: original(*arguments, **own | extra))
+def track_parcel(parcel_id: str) -> str:
+    """Say where a parcel was last seen.
+
+    Args:
+        parcel_id: The number on the label.
+    """
+    return "Last seen in Lyon."
 
 
-@pytest.mark.parametrize("framework", adapter_names())
-def test_advice_is_one_line(framework):
-    assert re.fullmatch(r".{20,110}", get_adapter(framework).advice)
+for function in (find_order, track_parcel):
+    function.__doc__ = inspect.getdoc(function)
 
 
-@pytest.mark.parametrize("framework", ["base", "minagent"])
-def test_without_a_framework_only_the_tools_are_added_to_every_call(framework):
-    kinds = [{piece.kind for piece in call.pieces} for call in solve(framework, "search")[1].calls]
-    assert ["tool_schema" in call for call in kinds] == [True, True]
-    (call,) = solve(framework, "search", tools=())[1].calls
-    assert {piece.kind for piece in call.pieces} == {"user", "framing"}
+class Reply(BaseModel):
+    text: str
 
 
-def test_parsed_docstrings_bring_langgraph_down_to_the_sdk(monkeypatch):
-    from langchain import agents
+JOB = Job(QUESTION, RULE, tools=[find_order, track_parcel])
+JOBS = {
+    "Reply with TERMINATE": dataclasses.replace(JOB, prompt=f"{RULE} {QUESTION}", instructions=None),
+    "final_result": dataclasses.replace(JOB, output_schema=Reply),
+}
+"""The job for advice on text that `JOB` does not bring about, by that text."""
+
+
+class LiteralModel(PaidModel):
+    """This model knows only what a request tells it: the tools, results, the rule and how to reply."""
+
+    def __init__(self, typed):
+        super().__init__()
+        self._typed, self.interfere = typed, self._read
+
+    def _read(self, number, request):
+        call = self.calls[-1]
+        text = "\n".join(piece.text for piece in call.pieces)
+        can_act = call.prompt.tools or ("<code>" in text and "final_answer" in text)
+        steps = [
+            (tool.__name__, {name: value})
+            for tool, name, value in ((find_order, "order_id", "A17"), (track_parcel, "parcel_id", "P204"))
+            if can_act and all(words in text for words in (tool.__name__, name, value, *described(tool)))
+        ]
+        answer = ("It is in Lyon." if "Lyon" in text else "I cannot tell.") + " Heron" * (RULE in text)
+        self.script = Script(json.dumps({"text": answer}) if self._typed else answer, steps)
+
+
+def described(tool):
+    lines = tool.__doc__.splitlines()
+    return lines[0], lines[-1].partition(": ")[2]
+
+
+def run(framework, api, job):
+    with LiteralModel(typed=bool(job.output_schema)) as model:
+        answer = ask(framework, model, job, api=api)
+    return answer["text"] if job.output_schema else answer, model.calls
+
+
+def change_agent(monkeypatch, target, keywords=lambda given: {}, then=lambda agent: None):
+    """Make the adapter's agent with other keywords, and then do something to it."""
+    module, name = target.rsplit(".", 1)
+    make = getattr(importlib.import_module(module), name)
+
+    def made(*arguments, **given):
+        then(agent := make(*arguments, **given | keywords(given)))
+        return agent
+
+    monkeypatch.setattr(target, made)
+
+
+def run_on_agent(target):
+    return lambda monkeypatch, code: change_agent(
+        monkeypatch, target, then=lambda agent: exec(code[0], {"agent": agent, "re": re})
+    )
+
+
+def follow_autogen(monkeypatch, code):
+    change_agent(
+        monkeypatch, "autogen_agentchat.agents.AssistantAgent", lambda given: eval(f"dict({code[0]})")
+    )
+
+
+def follow_pydantic_ai(monkeypatch, code):
+    from pydantic_ai import NativeOutput
+
+    names = {"NativeOutput": NativeOutput, "Schema": Reply}
+    change_agent(monkeypatch, "pydantic_ai.Agent", lambda given: eval(f"dict({code[0]})", names))
+
+
+def follow_langgraph(monkeypatch, code):
+    from langchain.agents import create_agent
     from langchain.tools import tool
 
-    before, create = input_tokens("langgraph", "search"), agents.create_agent
+    def create(model, tools, **options):
+        return create_agent(model, [eval(code[0], {"tool": tool, "f": f}) for f in tools], **options)
 
-    def create_agent(model, tools, **options):
-        return create(model, [eval(quoted("langgraph"), {"tool": tool, "f": f}) for f in tools], **options)
-
-    monkeypatch.setattr(agents, "create_agent", create_agent)
-    assert prompt_of("langgraph") == prompt_of("base")
-    assert input_tokens("langgraph", "search") < before
+    monkeypatch.setattr("langchain.agents.create_agent", create)
 
 
-def test_a_description_of_ones_own_shortens_the_output_tool_of_pydantic_ai(monkeypatch):
-    import pydantic_ai
+def follow_openai_agents(monkeypatch, code):
+    def delete_titles(agent):
+        for tool in agent.tools:
+            schema = eval(code[1], {"tool": tool})
+            for titled in (schema, *schema["properties"].values()):
+                del titled[code[0]]
 
-    before, agent = input_tokens("pydantic-ai", "structured"), pydantic_ai.Agent
+    change_agent(monkeypatch, "agents.Agent", then=delete_titles)
 
-    def advised(model, output_type, **options):
-        names = {"ToolOutput": pydantic_ai.ToolOutput, "Schema": output_type, "yours": "Answer"}
-        return agent(model, **options, **keywords("pydantic-ai", **names))
 
-    monkeypatch.setattr(pydantic_ai, "Agent", advised)
-    assert input_tokens("pydantic-ai", "structured") < before
+FOLLOW = {
+    "agno": run_on_agent("agno.agent.Agent"),
+    "autogen": follow_autogen,
+    "langgraph": follow_langgraph,
+    "openai-agents": follow_openai_agents,
+    "pydantic-ai": follow_pydantic_ai,
+    "smolagents": run_on_agent("smolagents.CodeAgent"),
+    "smolagents-toolcalling": run_on_agent("smolagents.ToolCallingAgent"),
+}
+
+
+def holds(call, advice):
+    return any(piece.kind == advice.kind and advice.removes in piece.text for piece in call.pieces)
+
+
+@pytest.mark.parametrize("framework", installed_frameworks())
+def test_built_in_advice_says_where_it_applies(framework):
+    advice = get_adapter(framework).advice
+    assert not (advice and isinstance(advice, str))
 
 
 @pytest.mark.parametrize(
-    ("framework", "agent"), [("smolagents", "CodeAgent"), ("smolagents-toolcalling", "ToolCallingAgent")]
+    ("framework", "advice", "api"),
+    [
+        pytest.param(name, advice, api, id=f"{name}-{api}")
+        for name in installed_frameworks()
+        for advice in get_adapter(name).advice
+        for api in getattr(advice, "saves", ())
+    ],
 )
-def test_a_system_prompt_of_ones_own_removes_most_of_what_smolagents_adds(monkeypatch, framework, agent):
-    import smolagents
+def test_advice_keeps_the_agent_working_and_saves_what_it_states(monkeypatch, framework, advice, api):
+    job = JOBS.get(advice.removes, JOB)
+    answer, before = run(framework, api, job)
+    FOLLOW[framework](monkeypatch, re.findall(r"`(.+?)`", advice.text))
+    advised_answer, after = run(framework, api, job)
 
-    before = input_tokens(framework, "search")
-    names = {"EMPTY_PROMPT_TEMPLATES": smolagents.EMPTY_PROMPT_TEMPLATES}
-    yours = "Use search(query), then final_answer(text)."
-    pass_also(monkeypatch, smolagents, agent, **keywords(framework, yours=yours, **names))
-    assert input_tokens(framework, "search") < before / 3
-    assert str(solve(framework, "search")[1].requests[0]).count("Search the web") <= 1
-
-
-def test_autogen_drops_its_prompt_and_makes_the_answer_call_when_told_to(monkeypatch):
-    from autogen_agentchat import agents
-
-    pass_also(monkeypatch, agents, "AssistantAgent", **keywords("autogen", 0), **keywords("autogen", 1))
-    calls = solve("autogen", "search")[1].calls
-    assert len(calls) == 2
-    assert not any(piece.kind == "instructions" for call in calls for piece in call.pieces)
+    assert (answer, len(before)) == (advised_answer, len(after)) == (ANSWER, 3)
+    assert (holds(before[0], advice), holds(after[0], advice)) == (True, False)
+    saved = sum(
+        old.counted_input_tokens - new.counted_input_tokens for old, new in zip(before, after, strict=True)
+    )
+    is_estimate = api == "anthropic" and not importlib.util.find_spec("ctok")
+    assert advice.saves[api] == pytest.approx(saved / 3, rel=0.3 if is_estimate else 0.01, abs=0.5)
 
 
-@pytest.mark.parametrize("position", [0, 1])
-def test_agno_adds_a_prompt_only_with_the_options_named(monkeypatch, position):
-    from agno import agent
+def test_the_model_fails_the_task_if_the_prompt_loses_the_tools_and_the_instructions(monkeypatch):
+    def replace_prompt(agent):
+        agent.prompt_templates["system_prompt"] = "Write Python in <code>, and end with final_answer(text)."
 
-    assert prompt_of("agno") == prompt_of("base")
-    monkeypatch.setattr(agent, "Agent", functools.partial(agent.Agent, **{quoted("agno", position): True}))
-    assert "instructions" in prompt_of("agno")
-
-
-def test_without_titles_the_agents_sdk_sends_the_prompt_of_the_plain_sdk(monkeypatch):
-    import agents
-
-    before, function_tool = input_tokens("openai-agents", "search"), agents.function_tool
-
-    def untitled(function):
-        tool = function_tool(function)
-        schema = eval(quoted("openai-agents", 1), {"tool": tool})
-        for titled in (schema, *schema["properties"].values()):
-            del titled[quoted("openai-agents", 0)]
-        return tool
-
-    monkeypatch.setattr(agents, "function_tool", untitled)
-    assert prompt_of("openai-agents") == prompt_of("base")
-    assert input_tokens("openai-agents", "search") < before
+    change_agent(monkeypatch, "smolagents.CodeAgent", then=replace_prompt)
+    assert run("smolagents", "chat", JOB)[0] == "I cannot tell."

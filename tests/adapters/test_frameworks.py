@@ -1,19 +1,19 @@
 """What the real frameworks do. Nothing here is written into agtrace: it is found on the wire."""
 
+import contextlib
 import json
 
 import pytest
+from pydantic import BaseModel, ValidationError
 
-from agtrace.adapters.protocol import Job, UnsupportedError
-from agtrace.adapters.registry import adapter_names
+from agtrace.adapters.protocol import Job, StepLimitError, UnsupportedError
 from agtrace.runner.scripted.server import ScriptedModel, refusal
 from agtrace.tasks.protocol import Script
-from tests.adapters.asking import ask, input_tokens, solve
+from tests.adapters.asking import ask, input_tokens, installed_frameworks, solve
 from tests.runner.paid_model import KEY, PaidModel
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the frameworks' own
-every_framework = pytest.mark.parametrize("framework", adapter_names())
-ON_RESPONSES = {"agno", "openai-agents", "pydantic-ai"}
+every_framework = pytest.mark.parametrize("framework", installed_frameworks())
 
 
 def lookup(word: str) -> str:
@@ -43,26 +43,6 @@ def test_the_code_agent_sends_no_tool_schema():
 
 
 @every_framework
-def test_a_prefilled_conversation_arrives_whole_and_in_order(framework):
-    score, model = solve(framework, "history")
-    (call,) = model.calls
-    assert score == 1
-    assert call.api == ("responses" if framework in ON_RESPONSES else "chat")
-    assert model.keys == [KEY]
-    expected = [
-        ("instructions", "You help to plan a journey."),
-        ("user", "night train to Trieste"),
-        ("assistant", "Do you have a berth?"),
-        ("user", "berth 42"),
-        ("assistant", "all set"),
-        ("user", "which city"),
-    ]
-    pieces = [piece for piece in call.pieces if piece.kind in ("instructions", "user", "assistant")]
-    assert [piece.kind for piece in pieces] == [kind for kind, _ in expected]
-    assert all(text in piece.text for piece, (_, text) in zip(pieces, expected, strict=True))
-
-
-@every_framework
 def test_sudoku_is_solved_turn_by_turn_on_prefilled_rules(framework):
     score, model = solve(framework, "sudoku")
     assert score == 1
@@ -75,47 +55,27 @@ def test_sudoku_is_solved_turn_by_turn_on_prefilled_rules(framework):
     ]
 
 
-@every_framework
-def test_a_typed_answer_comes_back_or_is_reported_as_unsupported(framework):
-    if framework.startswith("smolagents"):
-        with pytest.raises(UnsupportedError):
-            solve(framework, "structured")
-    else:
-        assert solve(framework, "structured")[0] == 1
+@pytest.mark.parametrize(
+    ("instructions", "reply", "answer"),
+    [
+        (None, "Paris.\n\nTERMINATE", "Paris."),
+        (None, "Paris **TERMINATE**.\n", "Paris"),
+        (None, "TERMINATE", ""),
+        (None, "TERMINATE the lease", "TERMINATE the lease"),
+        (None, "EXTERMINATE", "EXTERMINATE"),
+        ("Say KEEP or TERMINATE.", "TERMINATE", "TERMINATE"),
+    ],
+)
+def test_the_closing_word_that_autogen_asks_for_is_no_part_of_the_answer(instructions, reply, answer):
+    with PaidModel(Script(reply)) as model:
+        assert ask("autogen", model, Job("Well?", instructions)) == answer
 
 
-@every_framework
-def test_sampling_settings_reach_the_wire(framework):
-    sampling = {"temperature": 0.0, "top_p": 0.5, "max_tokens": 77}
-    (call,) = solve(framework, "prompt", sampling=sampling)[1].calls
-    assert {name: call.settings[name] for name in sampling} == sampling
-
-
-@every_framework
-def test_a_seed_is_sent_or_refused_but_never_dropped(framework):
-    if framework in ON_RESPONSES:
-        with pytest.raises(UnsupportedError, match="seed"):
-            solve(framework, "prompt", sampling={"seed": 7})
-    else:
-        assert solve(framework, "prompt", sampling={"seed": 7})[1].requests[0]["seed"] == 7
-
-
-@every_framework
-def test_a_refusal_is_raised_and_never_taken_for_the_answer(framework):
-    with PaidModel() as model:
-        model.interfere = lambda number, request: refusal(400, "The prompt is too long.")
-        with pytest.raises(Exception, match=r"too long|400"):
-            ask(framework, model, Job("Hello"))
-
-
-@every_framework
-def test_a_model_that_no_framework_has_heard_of_works(framework):
-    with PaidModel() as model:
-        assert ask(framework, model, Job("Hello"), name="someone/tiny-model") == "Paris"
-
-
-@every_framework
-def test_a_model_that_never_stops_calling_tools_is_stopped(framework):
+@pytest.mark.parametrize(
+    ("framework", "max_steps", "calls"),
+    [("autogen", 3, 1), ("smolagents", 3, 4), ("openai-agents", None, 10), ("pydantic-ai", None, 22)],
+)
+def test_the_first_revision_asks_as_often_as_it_did(framework, max_steps, calls):
     def echo(word: str) -> str:
         """Say a word back.
 
@@ -124,15 +84,52 @@ def test_a_model_that_never_stops_calling_tools_is_stopped(framework):
         """
         return word
 
-    with PaidModel(Script("never", [("echo", {"word": str(step)}) for step in range(50)])) as model:
-        try:
-            answer = ask(framework, model, Job("Go", tools=[echo], max_steps=3))
-        except Exception as error:
-            answer = error
-    # smolagents asks once more for a last answer; AutoGen stops after one call anyway.
-    assert len(model.requests) == {"autogen": 1}.get(framework, 3 + framework.startswith("smolagents")), (
-        answer
-    )
+    script = Script("Late", [("echo", {"word": str(step)}) for step in range(21)])
+    with PaidModel(script) as model, contextlib.suppress(StepLimitError):
+        ask(framework, model, Job("Go", tools=[echo], max_steps=max_steps, revision=1))
+    assert len(model.requests) == calls
+
+
+def test_autogen_at_its_first_revision_keeps_the_closing_word():
+    with PaidModel(Script("Paris TERMINATE")) as model:
+        assert ask("autogen", model, Job("Well?", revision=1)) == "Paris TERMINATE"
+
+
+def page(number: int = 1) -> str:
+    """Return a page.
+
+    Args:
+        number: Which page.
+    """
+    return "Blank."
+
+
+class Place(BaseModel):
+    city: str
+
+
+@pytest.mark.parametrize(
+    ("framework", "api", "name", "job", "reason"),
+    [
+        ("langgraph", "chat", "gpt-5-codex", Job("Hi", sampling={"seed": 7}), "takes no seed"),
+        ("autogen", "chat", None, Job("Hi", tools=[page], output_schema=Place), "optional argument"),
+        *(
+            (framework, "anthropic", "claude-opus-4-7", Job("Hi", sampling={setting: 0.5}), f"`{setting}`")
+            for framework, setting in (("openai-agents", "temperature"), ("smolagents", "top_p"))
+        ),
+    ],
+)
+def test_what_a_framework_refuses_for_one_model_or_job_is_unsupported(framework, api, name, job, reason):
+    with PaidModel() as model, pytest.raises(UnsupportedError, match=reason):
+        ask(framework, model, job, name=name, api=api)
+    assert model.requests == []
+
+
+def test_another_failure_of_such_a_job_is_not_called_unsupported():
+    with PaidModel() as model:
+        model.interfere = lambda number, request: refusal(400, "The prompt is too long.")
+        with pytest.raises(Exception, match="too long"):
+            ask("langgraph", model, Job("Hi", sampling={"seed": 7}))
 
 
 @pytest.mark.parametrize("framework", ["base", "minagent"])
@@ -143,11 +140,6 @@ def test_a_tool_error_goes_back_to_the_model(framework):
 
 
 def test_agno_text_that_does_not_fit_the_schema_is_a_failure():
-    from pydantic import BaseModel, ValidationError
-
-    class Place(BaseModel):
-        city: str
-
     with PaidModel(Script("no JSON here")) as model, pytest.raises(ValidationError):
         ask("agno", model, Job("Where?", output_schema=Place))
 

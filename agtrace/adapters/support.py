@@ -1,0 +1,34 @@
+"""This module lists what each framework can do, from its adapter's declarations. It imports no framework."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Literal
+
+from agtrace.adapters.protocol import Adapter, ApiName, Feature
+
+Support = Literal["yes", "partly", "no", "unknown"]
+"""`partly` means not with every model or job. `unknown` means that the adapter does not say."""
+
+
+@dataclass(frozen=True)
+class FrameworkSupport:
+    """FrameworkSupport is what one framework can do, and what must be installed first."""
+
+    name: str
+    adapter: Adapter
+
+    def missing_packages(self, api: ApiName | None = None) -> list[str]:
+        """Return the packages that are not installed, of those that it needs in any case or for this API."""
+        for_api = self.adapter.api_packages.get(api, ()) if api else ()
+        return _missing((*self.adapter.packages, *for_api))
+
+    def supports(self, feature: Feature, api: ApiName) -> Support:
+        """Return whether a job that needs the feature can be done on one of the framework's APIs."""
+        if found := [each for each in self.adapter.limitations_on(api) if each.feature == feature]:
+            return "partly" if all(each.error for each in found) else "no"
+        return "unknown" if self.adapter.limitations is None else "yes"
+
+
+def _missing(packages: Iterable[str]) -> list[str]:
+    return [package for package in packages if not any(metadata.distributions(name=package))]
