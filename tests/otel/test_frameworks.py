@@ -72,6 +72,7 @@ def test_native_spans_join_the_trace(recorded):
         "   autogen-core: invoke_agent assistant",
         f"    {call}",
         *("    autogen-core: execute_tool search", "     execute_tool search"),
+        f"    {call}",
     ]
 
 
