@@ -10,6 +10,7 @@ from agtrace.adapters.support import FrameworkSupport
 from agtrace.runner.model_providers import provider_of
 from agtrace.runner.solver import as_json
 from agtrace.tasks.registry import get_task
+from tests.conftest import skip_outside_ci
 from tests.runner.paid_model import KEY, PaidModel
 
 
@@ -24,6 +25,8 @@ def ask(framework, model, job, name=None, api=None):
     adapter = get_adapter(framework)
     os.environ.update(adapter.environment)
     api = api or adapter.apis[0]
+    if missing := FrameworkSupport(framework, adapter).missing_packages(api):
+        skip_outside_ci(f"{missing[0]} is not installed")
     endpoint = Endpoint(name or provider_of(api).scripted_name, model.url_for(api), KEY, api)
     return as_json(adapter.answer(job, endpoint))
 
