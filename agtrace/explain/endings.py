@@ -13,6 +13,7 @@ from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.providers.call import Call
 from agtrace.providers.registry import calls_in
+from agtrace.providers.reply import Reply
 
 SampleEnding = Literal["answered", "truncated", "refused", "failed", "unsupported", "outage"]
 """How a sample ended.
@@ -42,9 +43,16 @@ _COMPARED_CHARACTERS = 160
 class EndingFinder:
     """An EndingFinder is shown the calls of one sample in order, and then says how the sample ended."""
 
-    def __init__(self) -> None:
+    def __init__(self, calls: Iterable[Call] = ()) -> None:
         self._last_billed: Call | None = None
         self._was_filtered = False
+        for call in calls:
+            self.add(call)
+
+    @property
+    def last_reply(self) -> Reply | None:
+        """Return the last reply that the model gave, if it gave any."""
+        return self._last_billed.reply if self._last_billed else None
 
     def add(self, call: Call) -> None:
         """Look at the next call, whatever its outcome."""
@@ -56,7 +64,7 @@ class EndingFinder:
         """Return how the sample ended. A refusal or cut-off reply that a later reply made good is none."""
         if not record.ran_to_its_end:
             return record.outcome
-        last = self._last_billed.reply.endings[:1] if self._last_billed else ()
+        last = self.last_reply.endings[:1] if self.last_reply else ()
         if self._was_filtered or last == ("content_filter",):
             return "refused"
         return "truncated" if last == ("length",) else record.outcome
@@ -64,10 +72,7 @@ class EndingFinder:
 
 def ending_of(record: SampleRecord, calls: Iterable[Call]) -> SampleEnding:
     """Return how a sample ended, given its calls in order."""
-    finder = EndingFinder()
-    for call in calls:
-        finder.add(call)
-    return finder.ending(record)
+    return EndingFinder(calls).ending(record)
 
 
 def endings_of(run: Run) -> dict[str, SampleEnding]:

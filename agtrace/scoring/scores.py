@@ -13,6 +13,7 @@ from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import AgtraceError, InputError, UsageError
 from agtrace.scoring import statistics
 from agtrace.scoring.statistics import Estimate, Limits, Observation
+from agtrace.tasks.equal_replies import records_to_score
 from agtrace.tasks.protocol import BaseTask, Options, Sample, Score
 from agtrace.tasks.registry import as_last_scored, scoring_task
 
@@ -213,7 +214,7 @@ def score_runs(runs: Sequence[Run], options: Options | None = None) -> list[Scor
     scorers = {each: each.scorer(options) for each in dict.fromkeys(tasks)}
     scored = []
     for run, its_task in zip(runs, tasks, strict=True):
-        samples = [_scored(scorers[its_task], record, run.name) for record in run.samples.values()]
+        samples = [_scored(scorers[its_task], record, run.name) for record in records_to_score(run, its_task)]
         its_task.remember_scores(run, [(sample.record, sample.score) for sample in samples])
         scored.append(Scores(run.name, task, options, samples, run))
     return scored
@@ -239,9 +240,8 @@ def _with_defaults(task: BaseTask, options: Options | None) -> Options:
 
 def _scored(scorer: Scorer, record: SampleRecord, name: str) -> ScoredSample:
     try:
-        answer = record.answer if record.outcome == "answered" else None
         asked = Sample(record.id, dict(record.data.items()), record.looked_up)
-        sample = ScoredSample(record, scorer(asked, answer))
+        sample = ScoredSample(record, scorer(asked, record.answer))
         unfit = [m for m in sample.score.values if not all(map(math.isfinite, sample.tally(m)))]
     except AgtraceError:
         raise

@@ -144,6 +144,14 @@ class BaseTask(ABC):
     def scorer(self, options: Options) -> Callable[[Sample, Any], Score]:
         """Return a function that scores any answer without raising. A failed sample's answer is None."""
 
+    def answer_ending_in(self, record: SampleRecord, last_reply: str | None) -> Any:
+        """Return the answer to score for a sample that did not end in an ordinary reply.
+
+        `last_reply` is the text of a cut-off or empty reply. It is None after a refusal or any other failure.
+        A task that asks several jobs overrides this, to keep what the earlier ones earned.
+        """
+        return last_reply if last_reply is None or record.answer in (None, "") else record.answer
+
     def scoring_note(self, options: Options) -> str:
         """Return what a reader of the scores should know of how they were made."""
         return ""

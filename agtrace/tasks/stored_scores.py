@@ -19,6 +19,7 @@ from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import RecordingError
 from agtrace.task_files.hashes import short_hash
+from agtrace.tasks.equal_replies import records_to_score
 from agtrace.tasks.protocol import Ask, BaseTask, Options, Sample, Score, Script
 
 
@@ -41,7 +42,7 @@ def _key(sample_id: str, answer: Any) -> str:
 
 
 def _key_of(record: SampleRecord) -> str:
-    return _key(record.id, record.answer if record.outcome == "answered" else None)
+    return _key(record.id, record.answer)
 
 
 def store_scores(
@@ -72,8 +73,8 @@ def stored_scores_task(run: Run, advice: str) -> "StoredScoresTask | None":
         stored = TypeAdapter(_ScoresFile).validate_json(content)
     except (OSError, ValidationError):
         return None
-    is_whole = stored.scores.keys() >= set(map(_key_of, run.samples.values()))
-    return StoredScoresTask(str(run.task), stored, advice) if is_whole else None
+    task = StoredScoresTask(str(run.task), stored, advice)
+    return task if stored.scores.keys() >= set(map(_key_of, records_to_score(run, task))) else None
 
 
 class StoredScoresTask(BaseTask):

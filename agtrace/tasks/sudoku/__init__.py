@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agtrace.adapters.protocol import Job, Turn
+from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import UsageError
 from agtrace.task_files.hub import download
 from agtrace.task_files.tables import as_text
@@ -68,11 +69,13 @@ class SudokuTask(BaseTask):
             game.play(reply)
         return [turn.text for turn in turns if turn.role == "assistant"]
 
+    def answer_ending_in(self, record: SampleRecord, last_reply: str | None) -> list[str]:
+        *earlier, returned = record.answer or [*_placements_before_failing(record), ""]
+        return earlier if last_reply is None else [*earlier, returned or last_reply]
+
     def script(self, sample: Sample, job: Job) -> Script:
-        grid = job.prompt.removeprefix(sample.data["before_board"])
-        index = "".join(grid.split()).index(EMPTY)
-        row, column = divmod(index, sample.data["columns"])
-        return Script(f"<ANSWER>\nr{row + 1}c{column + 1}: {sample.data['solution'][index]}\n</ANSWER>")
+        index = _board_in(job.prompt, sample.data).index(EMPTY)
+        return Script(_placement(sample.data, index, sample.data["solution"][index]))
 
     def scorer(self, options: Options) -> Callable[[Sample, Any], Score]:
         return _score
@@ -92,6 +95,22 @@ def _of_size(puzzles: list[Puzzle], size: str) -> list[Puzzle]:
         sizes = ", ".join(map(str, sorted({puzzle.rows for puzzle in puzzles})))
         raise UsageError(f"No puzzle has the size {size!r}. Give --size one of: {sizes}, all.")
     return chosen
+
+
+def _board_in(prompt: str, data: dict[str, Any]) -> str:
+    return "".join(prompt.removeprefix(data["before_board"]).split())[: len(data["board"])]
+
+
+def _placement(data: dict[str, Any], index: int, digit: str) -> str:
+    row, column = divmod(index, data["columns"])
+    return f"<ANSWER>\nr{row + 1}c{column + 1}: {digit}\n</ANSWER>"
+
+
+def _placements_before_failing(record: SampleRecord) -> list[str]:
+    """A sample that raised has no stored replies, but its last prompt shows each digit that they placed."""
+    data, prompts = record.data, record.given.get("user", [])
+    cells = enumerate(zip(data["board"], _board_in(prompts[-1], data) if prompts else "", strict=False))
+    return [_placement(data, index, now) for index, (at_first, now) in cells if now != at_first]
 
 
 def _game(sample: Sample) -> Game:
