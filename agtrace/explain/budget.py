@@ -13,6 +13,7 @@ from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.run import Run
 from agtrace.errors import InputError, UsageError
 from agtrace.explain.diff import Diff, diff, whole_totals
+from agtrace.explain.endings import endings_of
 from agtrace.explain.gaps import INCOMPLETE
 from agtrace.explain.totals import Totals
 
@@ -38,7 +39,7 @@ class Budget:
     max_increase: float | None = None
     """Percent more input tokens than the baseline. With a baseline and no other limit, 0."""
     max_cost_increase: float | None = None
-    """Percent."""
+    """Percent. Two runs of a task are compared by their cost alone, which does not depend on their order."""
     max_extra_calls: int | None = None
     no_new_framework_text: bool = False
     max_tokens: int | None = None
@@ -146,7 +147,7 @@ def check(
             finding = replace(finding, outcome="unknown")
         findings.append(finding)
         gaps += ours + theirs
-    if lost := _lost_samples(run, baseline):
+    if lost := _lost_samples(run, whole, baseline):
         findings.append(_result("samples", 0, lost))
     return Verdict(whole, tuple(findings), found, tuple(dict.fromkeys(gaps)))
 
@@ -171,6 +172,12 @@ def _gaps_in_comparison(run: Run, whole: Totals, found: Diff, limit: Limit) -> I
             f"{run.name}: {calls:,} of its {whole.calls:,} model calls are in samples that cannot be "
             f"compared with {found.b.name}. Record both runs on the same samples.",
         )
+    if any(work.by == "a" for work in found.undone) and not found.saves_on_even_work:
+        yield Gap(
+            "undone_work",
+            f"{run.name}: It did less of the task than {found.b.name}, so what it used is no saving. "
+            "If doing less is intended, make this run the baseline.",
+        )
     if limit != "no_new_framework_text":
         return
     if run.kind != "task" and next(run.journal("sources"), None) is None:
@@ -187,11 +194,13 @@ def _gaps_in_comparison(run: Run, whole: Totals, found: Diff, limit: Limit) -> I
         )
 
 
-def _lost_samples(run: Run, baseline: Run | None) -> int:
+def _lost_samples(run: Run, whole: Totals, baseline: Run | None) -> int:
     """Return how many samples went unanswered, not counting those that did so in the baseline too."""
-    records = baseline.samples.values() if baseline else ()
-    excused = {record.key for record in records if record.outcome != "answered"}
-    return sum(record.outcome != "answered" and key not in excused for key, record in run.samples.items())
+    if whole.outcomes.keys() <= {"answered"}:
+        return 0
+    excused = endings_of(baseline) if baseline else {}
+    lost = (key for key, ending in endings_of(run).items() if ending != "answered")
+    return sum(excused.get(key, "answered") == "answered" for key in lost)
 
 
 def _result(limit: Limit, allowed: float, actual: float) -> LimitResult:
@@ -215,7 +224,7 @@ def _relative(found: Diff, budget: Budget) -> Iterator[LimitResult]:
     if budget.max_increase is not None:
         yield _increase("max_increase", budget.max_increase, a.input_tokens, b.input_tokens)
     if budget.max_cost_increase is not None:
-        yield _increase("max_cost_increase", budget.max_cost_increase, a.cost, b.cost)
+        yield _increase("max_cost_increase", budget.max_cost_increase, *found.costs_alone or (a.cost, b.cost))
     if budget.max_extra_calls is not None:
         yield _result("max_extra_calls", budget.max_extra_calls, a.calls - b.calls)
     if budget.no_new_framework_text:

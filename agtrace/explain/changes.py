@@ -129,13 +129,16 @@ class ChangeSum:
 
 
 def unanswered_tool_results(tally: Tally, record: SampleRecord | None, other: Tally) -> int:
-    """Return how often a tool was called and no call followed with its result.
+    """Return how often a tool ran and no call followed with its result.
 
-    Some tools only carry the final answer, so one counts if the task ran it or the other run used its result.
+    A task's record says whether its tools ran. A program has none, and some tools only carry the final
+    answer, so there a tool is taken to have run if the other run used its result.
     """
     followed = sum(call.step == "after_tool_result" for call in tally.outlines)
-    if record and record.tool_calls and not followed:
-        return int(record.outcome == "answered")
+    if record and (record.outcome != "answered" or not record.tool_calls):
+        return 0
+    if record and not followed:
+        return 1
     went_on = {entry.part.name for entry in other.entries if entry.part.kind == "tool_result"}
     handed_off = sum(
         not went_on.isdisjoint(call.called)
@@ -143,4 +146,5 @@ def unanswered_tool_results(tally: Tally, record: SampleRecord | None, other: Ta
         and after.step != "after_tool_result"
         for call, after in pairwise(tally.outlines)
     )
-    return sum(not went_on.isdisjoint(call.called) for call in tally.outlines) - followed - handed_off
+    called = sum(not went_on.isdisjoint(call.called) for call in tally.outlines)
+    return min(called, record.tool_calls if record else called) - followed - handed_off

@@ -1,5 +1,6 @@
-"""This module compares several runs of one task, each with the baseline."""
+"""This module compares runs of a task, each with the baseline that asked the same model on the same API."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,23 +10,37 @@ from agtrace.cassettes.store import Store
 from agtrace.errors import InputError, unknown_name
 from agtrace.explain.diff import Diff, NothingSharedError, diff, whole_totals
 from agtrace.explain.totals import Totals
+from agtrace.providers.registry import calls_in
 
 
 @dataclass(frozen=True, slots=True)
 class ComparedRun:
     """A ComparedRun is one run in a table of runs."""
 
+    run: Run
     totals: Totals
-    is_baseline: bool
+    baseline: Run | None
+    """The run that it is measured against, which may be itself. See `baselines_for`."""
     diff: Diff | None
     """The diff against the baseline. It is None without one, or if the models or samples differ."""
 
     @property
+    def is_baseline(self) -> bool:
+        """Return whether other runs are measured against this one."""
+        return self.baseline is self.run
+
+    @property
+    def lacks_baseline(self) -> bool:
+        """Return whether this is a task's run with calls, and no baseline asked its model on its API."""
+        has_one = self.baseline and not (self.diff and self.diff.across_apis)
+        return bool(self.run.task and self.totals.calls and not has_one)
+
+    @property
     def multiple(self) -> float | None:
-        """Return its input tokens divided by the baseline's, or None if the two cannot be compared."""
+        """Return its input tokens divided by the baseline's, or None if the two cannot be compared fairly."""
         if self.is_baseline:
-            return None if self.totals.token_gaps else 1.0
-        return self.diff.multiple if self.diff else None
+            return 1.0 if self.totals.calls and not self.totals.token_gaps else None
+        return self.diff.multiple if self.diff and not self.diff.across_apis else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,15 +55,58 @@ class Listing:
 
 def baseline_of(runs: Sequence[Run]) -> Run | None:
     """Return the run that is marked as the baseline. Of several, prefer one named after its framework."""
-    marked = [(run, run.manifest.about) for run in runs if run.manifest.about.get("baseline")]
-    marked.sort(key=lambda item: item[0].name != item[1].get("framework"))
-    return marked[0][0] if marked else None
+    return next(iter(_marked(runs)), None)
+
+
+def _marked(runs: Sequence[Run]) -> list[Run]:
+    def rank(run: Run) -> tuple[bool, bool, bool]:
+        framework = run.manifest.about.get("framework")
+        return run.replies == "drift", run.name != framework, run.name.partition("@")[0] != framework
+
+    return sorted((run for run in runs if run.manifest.about.get("baseline")), key=rank)
+
+
+def baselines_for(runs: Sequence[Run]) -> list[Run | None]:
+    """Return, for each run, the run marked as a baseline that did its task with the same model.
+
+    One on the same API comes first. One on another API gives no multiple, but still shows what was added.
+    """
+    if not (marked := _marked(runs)):
+        return [None] * len(runs)
+    asked = {id(run): _first_asked(run) for run in runs}
+
+    def baseline_for(run: Run) -> Run | None:
+        model, api = asked[id(run)]
+        return min(
+            (other for other in marked if other.task == run.task and asked[id(other)][0] == model),
+            key=lambda other: (
+                asked[id(other)][1] != api,
+                other.replies == "drift",
+                _is_scripted(other) != _is_scripted(run),
+            ),
+            default=None,
+        )
+
+    return list(map(baseline_for, runs))
+
+
+def _is_scripted(run: Run) -> bool:
+    return run.replies == "scripted" or (run.replies == "drift" and not run.manifest.settings.get("base_url"))
+
+
+def _first_asked(run: Run) -> tuple[str, str]:
+    """Return the model and the API of the run's first call. Both are empty if none can be read."""
+    with contextlib.suppress(InputError):  # reading the whole run reports the damage
+        for call in calls_in(run.exchanges()):
+            if call.api != "embeddings":
+                return call.model, call.api
+    return "", ""
 
 
 def compare(runs: Sequence[Run], prices: Prices | None = None) -> list[ComparedRun]:
-    """Return each run with its diff against the baseline among them."""
-    baseline = baseline_of(runs)
-    return [_row(run, baseline, prices or Prices.load()) for run in runs]
+    """Return each run with its diff against its baseline among them."""
+    prices = prices or Prices.load()
+    return [_row(run, baseline, prices) for run, baseline in zip(runs, baselines_for(runs), strict=True)]
 
 
 def list_store(store: Store, task: str | None, prices: Prices) -> Listing:
@@ -65,13 +123,14 @@ def list_store(store: Store, task: str | None, prices: Prices) -> Listing:
         raise unknown_name("recorded task", task, sorted(filter(None, by_task)))
     listed: dict[str | None, list[ComparedRun]] = {}
     for key in [task] if task else sorted(by_task, key=lambda key: key or ""):
-        baseline = baseline_of(by_task[key])
-        for run in sorted(by_task[key], key=lambda run: run is not baseline):
+        unreadable: list[Run] = []
+        pairs = zip(by_task[key], baselines_for(by_task[key]), strict=True)
+        for run, baseline in sorted(pairs, key=lambda pair: pair[0] is not pair[1]):  # the baselines first
             try:
-                row = _row(run, baseline, prices)
+                row = _row(run, None if baseline in unreadable else baseline, prices)
             except InputError as error:
                 damaged.append(str(error))
-                baseline = None if run is baseline else baseline
+                unreadable.append(run)
             else:
                 listed.setdefault(key, []).append(row)
     return Listing(listed, damaged)
@@ -79,12 +138,10 @@ def list_store(store: Store, task: str | None, prices: Prices) -> Listing:
 
 def _row(run: Run, baseline: Run | None, prices: Prices) -> ComparedRun:
     found = _against(run, baseline, prices) if baseline and run is not baseline else None
-    return ComparedRun(whole_totals(run, found, prices), run is baseline, found)
+    return ComparedRun(run, whole_totals(run, found, prices), baseline, found)
 
 
 def _against(run: Run, baseline: Run, prices: Prices) -> Diff | None:
-    if run.task != baseline.task:
-        return None
     try:
         found = diff(run, baseline, prices)
     except NothingSharedError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from agtrace.billing.fitting import BillFitter
 from agtrace.billing.prices import Prices
@@ -20,6 +21,7 @@ from agtrace.explain.prefixes import BreakSum, NewBreak, new_breaks
 from agtrace.explain.run import RunReader, sample_keys, totals
 from agtrace.explain.tally import Tally
 from agtrace.explain.totals import Totals
+from agtrace.explain.undone_work import UndoneSum, UndoneWork
 
 _NOTABLE_COST = 0.02
 
@@ -58,6 +60,10 @@ class Diff:
     cache_misses: tuple[NewBreak, ...]
     cache_estimated: bool
     """Whether the cached tokens of counted calls, and so the costs, are estimates."""
+    undone: tuple[UndoneWork, ...]
+    """The work that one run of a task left undone, if that leaves the two without a fair multiple."""
+    saves_on_even_work: bool
+    """Whether both runs did the same work in most samples of a task, and A used fewer tokens in those."""
 
     def __repr__(self) -> str:
         cost = "no price" if self.cost is None else f"{'-' if self.cost < 0 else '+'}${abs(self.cost):,.6f}"
@@ -81,13 +87,47 @@ class Diff:
 
     @property
     def multiple(self) -> float | None:
-        """Return A's input tokens divided by B's, or None if B has none or a gap puts either in doubt."""
-        return self.a.input_tokens / self.b.input_tokens if self.comparable and self.b.input_tokens else None
+        """Return A's input tokens divided by B's, or None if B has none, or for a gap or `undone` work."""
+        is_fair = self.comparable and not self.undone
+        return self.a.input_tokens / self.b.input_tokens if is_fair and self.b.input_tokens else None
 
     @property
     def cost(self) -> float | None:
         """Return the difference in dollars, or None if either run cannot be priced."""
         return None if self.a.cost is None or self.b.cost is None else round(self.a.cost - self.b.cost, 12)
+
+    @property
+    def costs_alone(self) -> tuple[float, float] | None:
+        """Return the cost alone of A and of B, where the costs are to be compared by that and not as billed.
+
+        A drift is priced from the recorded bill, so its cost does not depend on which run went first.
+        """
+        a, b = self.a.cost_alone, self.b.cost_alone
+        if self.counted or a is None or b is None:
+            return None
+        return None if self.a.costs_the_same_alone and self.b.costs_the_same_alone else (a, b)
+
+    @property
+    def across_apis(self) -> bool:
+        """Return whether the runs have no API in common, so that their framing differs for that alone."""
+        return bool(self.a.apis and self.b.apis) and set(self.a.apis).isdisjoint(self.b.apis)
+
+    @property
+    def api_tokens(self) -> int:
+        """Return the part of `tokens` that is put down to the APIs: across APIs, the framing."""
+        return (
+            sum(cause.tokens for cause in self.causes if cause.kind == "framing") if self.across_apis else 0
+        )
+
+    @property
+    def top_cause(self) -> Cause | None:
+        """Return the cause to name first: `main_cause`, or the largest if they offset each other exactly.
+
+        Across APIs, it is the framing only if nothing else differs.
+        """
+        causes, tokens = grouped(self.causes), self.tokens - self.api_tokens
+        own = [cause for cause in causes if cause.kind != "framing"] if self.across_apis else causes
+        return next(chain((cause for cause in own if cause.tokens * tokens > 0), own, causes), None)
 
     @property
     def main_cause(self) -> Cause | None:
@@ -181,6 +221,7 @@ def diff(a: Run, b: Run, prices: Prices | None = None) -> Diff:
     costs, changes, new_text = CostSum(), ChangeSum(), NewTextFinder()
     # A drift's bills come from the counts, so fitting the parts to them would only add noise.
     causes, fitter = CauseSum(costs), None if has_drift else BillFitter(for_diff=True)
+    undone = UndoneSum()
     for samples_a, samples_b in _counterparts(a, b):
         splits = SplitCache(fitter)
         tally_a, tally_b = Tally(reader_a.calls(samples_a, splits)), Tally(reader_b.calls(samples_b, splits))
@@ -189,11 +230,16 @@ def diff(a: Run, b: Run, prices: Prices | None = None) -> Diff:
         for tally, calls in ((tally_a, alignment.only_a), (tally_b, alignment.only_b)):
             for call in calls:
                 tally.mark_unpaired(call)
-        changes.add_unpaired("a", alignment.only_a, _unanswered(b, samples_b, tally_b, tally_a))
-        changes.add_unpaired("b", alignment.only_b, _unanswered(a, samples_a, tally_a, tally_b))
+        unsent = _unanswered(a, samples_a, tally_a, tally_b), _unanswered(b, samples_b, tally_b, tally_a)
+        changes.add_unpaired("a", alignment.only_a, unsent[1])
+        changes.add_unpaired("b", alignment.only_b, unsent[0])
+        if a.task and b.task:
+            undone.add(reader_a.by_sample[samples_a[0]], reader_b.by_sample[samples_b[0]], unsent)
         causes.add(tally_a, tally_b)
         costs.add_output(tally_a, tally_b)
         new_text.add(tally_a, tally_b)
+    if a.task and b.task:
+        undone.add_missing(len(_comparable(b)) - len(reader_b.by_sample))
     if has_drift:
         causes.share_out_unexplained()
     totals_a, totals_b = reader_a.totals(), reader_b.totals()
@@ -214,6 +260,8 @@ def diff(a: Run, b: Run, prices: Prices | None = None) -> Diff:
         counted=has_drift,
         cache_misses=new_breaks(reader_a.breaks, reader_b.breaks),
         cache_estimated=reader_a.cache_is_predicted or reader_b.cache_is_predicted,
+        undone=undone.spoils_multiple(),
+        saves_on_even_work=undone.saves_on_even_work(),
     )
 
 
@@ -234,7 +282,7 @@ def _comparable(run: Run) -> list[str]:
     """Return the samples' keys, without those that never ended, were unsupported or met an outage."""
     if run.kind != "task":
         return sample_keys(run)
-    return [key for key, record in run.samples.items() if record.outcome in ("answered", "failed")]
+    return [key for key, record in run.samples.items() if record.ran_to_its_end]
 
 
 def _counterparts(a: Run, b: Run) -> list[tuple[list[str], list[str]]]:

@@ -8,14 +8,17 @@ from agtrace.explain.diff import Diff
 MAX_RUNS_FOR_ALL_PAIRS = 12
 
 
-def pairs_to_compare(runs: int, baseline: int) -> list[tuple[int, int]]:
+def pairs_to_compare(runs: int, baseline: int, own_baselines: Mapping[int, int]) -> list[tuple[int, int]]:
     """Return the positions of A and B for each diff, in both orders. Those against the baseline come first.
 
-    Past `MAX_RUNS_FOR_ALL_PAIRS`, every pair includes the baseline.
+    Past `MAX_RUNS_FOR_ALL_PAIRS`, every pair includes the baseline, or is a run with its own baseline.
     """
     others = [position for position in range(runs) if position != baseline]
     pairs = [(other, baseline) for other in others] + [(baseline, other) for other in others]
-    return pairs + (list(permutations(others, 2)) if runs <= MAX_RUNS_FOR_ALL_PAIRS else [])
+    if runs <= MAX_RUNS_FOR_ALL_PAIRS:
+        return pairs + list(permutations(others, 2))
+    own = [(run, its_own) for run, its_own in own_baselines.items() if its_own not in (run, baseline)]
+    return pairs + own + [(its_own, run) for run, its_own in own]
 
 
 def furthest_above_baseline(against_baseline: Mapping[int, Diff]) -> int | None:

@@ -37,6 +37,7 @@ class SampleSum:
             of_calls,
             apis=tuple(self._apis),
             cost_alone=self._pricer.sample_cost(),
+            outage_cost=of_calls.known_cost if ending == "outage" else 0.0,
             tool_calls=record.tool_calls,
             outcomes={ending: 1},
             error=reason_for(ending, record),

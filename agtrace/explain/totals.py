@@ -38,6 +38,8 @@ class Totals:
     cost_alone: float | None = None
     """What a task's samples would have cost with the prompt cache to themselves. It is counted, and does not
     depend on order. It is None for a program, and if a call has no price or a sample was lost."""
+    outage_cost: float = 0.0
+    """The part of `known_cost` that went to samples which were then lost to an outage."""
     messages: int = 0
     """The messages sent, over all calls."""
     tool_calls: int = 0
@@ -102,6 +104,7 @@ class Totals:
             reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
             known_cost=self.known_cost + other.known_cost,
             cost_alone=_cost_alone(self, other) if other.samples else self.cost_alone,
+            outage_cost=self.outage_cost + other.outage_cost,
             messages=self.messages + other.messages,
             tool_calls=self.tool_calls + other.tool_calls,
             counted_calls=self.counted_calls + other.counted_calls,
@@ -146,6 +149,18 @@ class Totals:
     def advice(self) -> str | None:
         """Return all of the adapter's advice for this run's API. `Diff.advice` has only what applies."""
         return joined(self.advice_pieces) if self.advice_pieces else None
+
+    @property
+    def costs_the_same_alone(self) -> bool:
+        """Return whether `cost` and `cost_alone` are equal, rounding aside, or both unknown."""
+        if self.cost is None or self.cost_alone is None:
+            return self.cost is self.cost_alone
+        return abs(self.cost - self.cost_alone) < 1e-9
+
+    @property
+    def is_unsupported(self) -> bool:
+        """Return whether the framework could do none of the samples, and so has no figures."""
+        return set(self.outcomes) == {"unsupported"}
 
     @property
     def basis(self) -> Basis | Literal["mixed"]:

@@ -4,6 +4,7 @@ Users' programs read these keys, so each is written out here. None comes from th
 """
 
 import math
+import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,7 +24,7 @@ from agtrace.explain.savings.saving import Saving
 from agtrace.explain.totals import Totals
 from agtrace.explain.waste import Waste, WasteSum
 from agtrace.providers.reply import Usage
-from agtrace.report import diff_words, words
+from agtrace.report import comparison_words, diff_words, words
 
 Json = dict[str, Any]
 _PREVIEW = 200
@@ -45,8 +46,9 @@ def _totals(totals: Totals) -> Json:
         "input_tokens": totals.input_tokens,
         "output_tokens": totals.output_tokens,
         "output_parts": totals.output_parts,
-        "cost": totals.cost,
+        "cost": None if totals.is_unsupported else totals.cost,
         "cost_alone": totals.cost_alone,
+        "outage_cost": round(totals.outage_cost, 12),
         "basis": totals.basis,
         "gaps": gaps_json(totals.gaps),
         "counted_calls": totals.counted_calls,
@@ -186,6 +188,11 @@ def _cause(cause: Cause, full: bool = False) -> Json:
     }
 
 
+def _undone(diff: Diff) -> list[Json]:
+    names = {"a": diff.a.name, "b": diff.b.name}
+    return [{"run": names[work.by], "what": work.what, "samples": work.samples} for work in diff.undone]
+
+
 def diff_json(diff: Diff, score: str | None = None, *, full: bool = False, per: int | None = None) -> Json:
     """Return the JSON of `diff`. `per` projects the difference to that many runs."""
     cost = diff.cost
@@ -199,6 +206,9 @@ def diff_json(diff: Diff, score: str | None = None, *, full: bool = False, per: 
         "b": _totals(diff.b),
         "headline": diff_words.headline(diff),
         "multiple": diff.multiple,
+        "undone": _undone(diff),
+        "across_apis": diff.across_apis,
+        "api_tokens": diff.api_tokens,
         "gaps": gaps_json(diff.gaps),
         "cache_effect": diff.cache_effect,
         "cache_estimated": diff.cache_estimated,
@@ -217,11 +227,15 @@ def diff_json(diff: Diff, score: str | None = None, *, full: bool = False, per: 
 
 def row_json(row: ComparedRun) -> Json:
     """Return the JSON of one run in `ls`."""
-    cause = row.diff.main_cause if row.diff and row.diff.comparable else None
+    cause = row.diff.top_cause if row.diff and row.diff.comparable else None
+    commands = [missing.command for missing in comparison_words.missing_baselines([row]) if missing.command]
     return _totals(row.totals) | {
-        "outcome": words.outcome(row.totals),
+        "outcome": comparison_words.outcome(row),
         "baseline": row.is_baseline,
+        "baseline_name": row.baseline.name if row.baseline and not row.lacks_baseline else None,
+        "baseline_command": shlex.join(commands[0]) if commands else None,
         "multiple": row.multiple,
+        "undone": _undone(row.diff) if row.diff else [],
         "top_cause": cause and _cause(cause),
     }
 

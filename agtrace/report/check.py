@@ -37,6 +37,10 @@ def sentence(verdict: Verdict, found: LimitResult) -> str:
         case "max_increase" if diff:
             figures = f"{diff.a.input_tokens:,} against {diff.b.input_tokens:,}"
             return f"input tokens: {figures}, {_percent(found)} (limit {found.allowed:+g}%)"
+        case "max_cost_increase" if diff and diff.costs_alone:
+            alone = " against ".join(map(dollars, diff.costs_alone))
+            billed = f"billed {dollars(diff.a.cost)} against {dollars(diff.b.cost)}"
+            return f"cost alone, counted: {alone}, {_percent(found)} (limit {found.allowed:+g}%); {billed}"
         case "max_cost_increase" if diff:
             figures = f"{dollars(diff.a.cost)} against {dollars(diff.b.cost)}"
             name = "estimated cost" if diff.cache_estimated else "cost"
@@ -48,9 +52,8 @@ def sentence(verdict: Verdict, found: LimitResult) -> str:
         case "max_cost":
             return f"cost: {dollars(found.actual)} (limit {dollars(found.allowed)})"
         case "samples":
-            return (
-                f"{count(int(found.actual or 0), 'sample')} ended without an answer, which lowers the totals"
-            )
+            lost = count(int(found.actual or 0), "sample")
+            return f"{lost} ended without a whole answer, which lowers the totals"
     name = "input tokens" if found.limit == "max_tokens" else "model calls"
     return f"{name}: {found.actual:,} (limit {found.allowed:,})"
 
@@ -93,9 +96,9 @@ def print_verdict(verdict: Verdict, *, full: bool = False) -> None:
                 quote(out, part.text, Text(" " * 8 + "+ ", "red"), full=full)
     print_gaps(out, verdict.gaps or (diff.gaps if diff else verdict.run.gaps))
     if diff:
-        if cost_sentence := diff_words.cost_sentence(diff):
+        if summary := diff_words.undone_sentence(diff) or diff_words.cost_sentence(diff):
             out.print()
-            paragraph(out, cost_sentence)
+            paragraph(out, summary)
         if verdict.broken:
             print_waterfall(out, diff, full=full)
             print_cost_causes(out, diff)

@@ -1,82 +1,108 @@
 """This module prints the table that compares runs."""
 
+import shlex
 from collections.abc import Sequence
 
+from rich.cells import cell_len
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.explain.comparison import ComparedRun, Listing, compare
-from agtrace.explain.diff import Diff
-from agtrace.report import diff_words, words
-from agtrace.report.terminal import console, fitted, paragraph, print_gaps, print_notes, table, text
+from agtrace.report import comparison_words, words
+from agtrace.report.terminal import (
+    console,
+    continued,
+    fitted,
+    paragraph,
+    print_gaps,
+    print_lines,
+    print_notes,
+    table,
+    text,
+)
+from agtrace.report.text import elided, printable
+
+_Columns = dict[str, Sequence[str | Text]]
 
 
 def print_comparison(runs: list[Run], prices: Prices | None = None) -> None:
-    """Print runs of one task, each against the one among them that is marked as the baseline."""
-    _print_with_notes(compare(runs, prices))
+    """Print runs of one task, each against its baseline among them."""
+    _print_with_notes(console(), compare(runs, prices))
 
 
 def print_listing(listing: Listing) -> None:
-    """Print a table for each task, and one for the programs."""
-    out = console()
-    for position, (task, rows) in enumerate(listing.tasks.items()):
+    """Print a table for the programs, and one for each task and model."""
+    out, tables = console(), dict[str, list[ComparedRun]]()
+    for task, rows in listing.tasks.items():
+        models = [str(row.run.manifest.settings.get("model") or "") if task else "" for row in rows]
+        for row, model in zip(rows, models, strict=True):
+            on_model = f" on {elided(model, 60)}" if model and len(set(models)) > 1 else ""
+            tables.setdefault(f"Task {task}{on_model}" if task else "Programs", []).append(row)
+    for position, (title, rows) in enumerate(tables.items()):
         if position:
             out.print()
-        paragraph(out, f"Task {task}" if task else "Programs", "bold")
-        _print_with_notes(rows)
+        paragraph(out, title, "bold")
+        _print_with_notes(out, rows)
 
 
-def _print_with_notes(rows: Sequence[ComparedRun]) -> None:
-    out, runs = console(), [row.totals for row in rows]
+def _print_with_notes(out: Console, rows: Sequence[ComparedRun]) -> None:
     print_rows(rows)
-    print_gaps(out, words.gaps_of(runs))
-    print_notes(out, words.notes(runs))
+    print_gaps(out, words.gaps_of(row.totals for row in rows))
+    print_notes(out, comparison_words.notes(rows))
+    for missing in comparison_words.missing_baselines(rows):
+        out.print()
+        paragraph(out, missing.sentence)
+        if missing.command:
+            command = [printable(shlex.quote(word)) for word in missing.command]
+            print_lines(out, (text(line, "cyan") for line in continued(command, "  ", out.width)))
 
 
 def print_rows(rows: Sequence[ComparedRun]) -> None:
-    """Print a line for each run."""
-    out = console()
-    baseline = next((row.totals.name for row in rows if row.is_baseline), None)
+    """Print each run's figures and then, for a task, how its work went and what it added."""
+    out, runs = console(), [row.totals for row in rows]
+    names: _Columns = {"run": [run.name for run in runs]}
+    figures, tools = _figures(rows), [f"{run.tool_calls:,}" if run.calls else "-" for run in runs]
+    outcomes = [text(said, "" if said == "ok" else "red") for said in map(comparison_words.outcome, rows)]
+    if not any(run.task for run in runs):
+        out.print(
+            _table(names | {">calls": figures[">calls"], ">tools": tools} | figures | {"outcome": outcomes})
+        )
+        return
+    first = names | {"api": list(map(comparison_words.api, runs))} | figures
+    second = names | {">tools": tools}
+    if _width(first) > out.width:
+        second[">msgs"] = first.pop(">msgs")
+    second["outcome"] = outcomes
+    if any(causes := [comparison_words.top_cause(row.diff) if row.diff else "" for row in rows]):
+        second["top cause"] = causes
+    out.print(_table(first))
+    out.print()
+    out.print(_table(second))
+
+
+def _figures(rows: Sequence[ComparedRun]) -> _Columns:
     runs = [row.totals for row in rows]
-    digits = words.decimals_for_all(run.cost for run in runs)
-    columns: dict[str, Sequence[str | Text]] = {
-        "run": [run.name for run in runs],
-        ">calls": [f"{run.calls:,}" for run in runs],
-        ">tools": [f"{run.tool_calls:,}" for run in runs],
-        ">msgs": [f"{run.messages:,}" for run in runs],
-        ">input": [f"{run.input_tokens:,}" for run in runs],
-        ">output": [f"{run.output_tokens:,}" for run in runs],
+    columns = {
+        "calls": [f"{run.calls:,}" for run in runs],
+        "msgs": [f"{run.messages:,}" for run in runs],
+        "input": [f"{run.input_tokens:,}" for run in runs],
+        "output": [f"{run.output_tokens:,}" for run in runs],
     }
-    if baseline:
-        columns[f">vs {fitted(baseline, 8)}"] = [multiple(row) for row in rows]
-    columns[">cost"] = [words.dollars(run.cost, digits) for run in runs]
-    for heading in list(columns)[1:]:
-        columns[heading] = [
-            cell if run.calls else "-" for cell, run in zip(columns[heading], runs, strict=True)
-        ]
-    outcomes = [text(outcome, "" if outcome == "ok" else "red") for outcome in map(words.outcome, runs)]
-    if not any(row.diff for row in rows):
-        columns["outcome"] = outcomes
-    out.print(table(list(columns), list(zip(*columns.values(), strict=True))))
-    if "outcome" not in columns:
-        causes = [top_cause(row.diff) if row.diff else "" for row in rows]
-        out.print()
-        headings = ["run", "outcome", "top cause" if any(causes) else ""]
-        out.print(table(headings, list(zip(columns["run"], outcomes, causes, strict=True))))
+    if baselines := {row.totals.name.partition("@")[0] for row in rows if row.is_baseline}:
+        heading = f"vs {fitted(baselines.pop(), 8)}" if len(baselines) == 1 else "multiple"
+        columns[heading] = [words.times(row.multiple) if row.multiple else "-" for row in rows]
+    return {
+        f">{heading}": [cell if run.calls else "-" for cell, run in zip(cells, runs, strict=True)]
+        for heading, cells in (columns | comparison_words.cost_columns(runs)).items()
+    }
 
 
-def multiple(row: ComparedRun) -> str:
-    """Return the cell that compares the run's input tokens with the baseline's."""
-    return words.times(row.multiple) if row.multiple else "-"
+def _width(columns: _Columns) -> int:
+    cells = ([heading.removeprefix(">"), *map(str, cells)] for heading, cells in columns.items())
+    return sum(max(map(cell_len, column)) + 2 for column in cells) - 2
 
 
-def top_cause(diff: Diff) -> str:
-    """Return the main cause in a few words, or nothing if a gap could be the real one."""
-    if not diff.comparable or (cause := diff.main_cause) is None:
-        return ""
-    if diff.skipped_answer and diff.skipped_answer.made_by == "b":
-        return "skipped the answer call"
-    if diff.calls_are_main_cause and (extra := diff.a.calls - diff.b.calls):
-        return f"{abs(extra):,} {'more' if extra > 0 else 'fewer'} call{'s' * (abs(extra) > 1)}"
-    return f"{diff_words.label(cause)} ({words.signed(cause.tokens)})"
+def _table(columns: _Columns) -> RenderableType:
+    return table(list(columns), list(zip(*columns.values(), strict=True)))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from agtrace.explain.causes import Cause, family, grouped, summed
 from agtrace.explain.changes import Purpose, SettingChange, UnpairedCalls
 from agtrace.explain.diff import Diff
+from agtrace.explain.undone_work import UndoneKind
 from agtrace.report import words
 from agtrace.report.text import elided
 from agtrace.report.waste_words import break_place, prefix_break
@@ -39,6 +40,16 @@ _PURPOSES: dict[Purpose, str] = {
     "after_reply": "going on from a reply",
     "retry": "retrying a request that had been answered",
 }
+_UNDONE: dict[UndoneKind, str] = {
+    "failed": "failed",
+    "truncated": "was cut short",
+    "refused": "was refused",
+    "answer_call": "skipped the answer call",
+    "no_tools": "ran no tool",
+    "fewer_tools": "ran fewer tools",
+}
+_NOTABLE_COST = 0.02
+_NOTABLE_SHARE = 0.1
 
 
 class WaterfallStep(NamedTuple):
@@ -65,6 +76,11 @@ def headline(diff: Diff) -> str:
         unseen = words.listed(dict.fromkeys(run.name for run in (diff.a, diff.b) if run.token_gaps))
         question = f"how {diff.a.name} compares with {diff.b.name}"
         return " ".join([*sentences, f"agtrace cannot tell {question}, because of gaps in {unseen}."])
+    if diff.across_apis:
+        a, b = (f"{run.name} on {words.listed(map(words.api_title, run.apis))}" for run in (diff.a, diff.b))
+        sentences.append(f"These runs are on different APIs: {a}, and {b}.")
+    if undone := undone_sentence(diff):
+        return " ".join([*sentences, undone])
     if cost := cost_sentence(diff):
         sentences.append(cost)
     if diff.tokens or not cost:
@@ -72,8 +88,56 @@ def headline(diff: Diff) -> str:
     return " ".join(sentences)
 
 
+def undone_phrases(diff: Diff) -> list[str]:
+    """Return each way in which one run did less, as words that follow its name."""
+    phrases, compared = [], diff.a.samples
+    for work in diff.undone:
+        if work.what == "samples":
+            phrases.append(f"did {compared:,} of {compared + work.samples:,} samples")
+        else:
+            share = f" in {work.samples:,} of {compared:,} samples" if work.samples < compared else ""
+            phrases.append(_UNDONE[work.what] + share)
+    return phrases
+
+
+def undone_sentence(diff: Diff) -> str:
+    """Return which run did less of the task, and how, or nothing if that does not spoil the comparison."""
+    if not diff.undone:
+        return ""
+    a, b, did = diff.a, diff.b, words.listed(undone_phrases(diff))
+    less, more = (a, b) if diff.undone[0].by == "a" else (b, a)
+    used_fewer = less.input_tokens < more.input_tokens
+    if used_fewer and diff.calls_are_main_cause and diff.undone[0].what != "samples":
+        used = f"{a.name} used {'fewer' if less is a else 'more'} input tokens than {b.name}"
+        said = f"{used}, because {'it' if less is a else b.name} {did}."
+    else:
+        said = f"{less.name} did less work than {more.name}: it {did}."
+    so = "That is not a saving" if used_fewer else "So there is no multiple"
+    return f"{said} {so}: {_like_for_like(diff)}." if diff.paired_calls else f"{said} {so}."
+
+
+def _cost_alone_sentence(diff: Diff) -> str:
+    """Return how the costs alone compare, if the bills compare otherwise."""
+    a, b = diff.a, diff.b
+    if not diff.costs_alone or a.gaps or b.gaps or a.cost is None or not b.cost or not diff.costs_alone[1]:
+        return ""
+    alone, billed = diff.costs_alone[0] / diff.costs_alone[1] - 1, a.cost / b.cost - 1
+    if abs(alone - billed) < _NOTABLE_COST:
+        return ""
+    fair, paid = (
+        f"{abs(change):,.0%} {'more' if change > 0 else 'less'} than" if round(change, 2) else "the same as"
+        for change in (alone, billed)
+    )
+    return (
+        f"With the prompt cache to itself, {a.name} would cost {fair} {b.name}. "
+        f"It was billed {paid} {b.name}, which also depends on what each found in the cache."
+    )
+
+
 def cost_sentence(diff: Diff) -> str:
     """Return what moved the cost, or nothing if it hardly moved or the input tokens moved it."""
+    if alone := _cost_alone_sentence(diff):
+        return alone
     a, b, driver = diff.a, diff.b, diff.cost_driver
     if driver is None or driver == "input":
         return ""
@@ -123,9 +187,13 @@ def _token_sentence(diff: Diff) -> str:
     a, b, cause = diff.a, diff.b, diff.main_cause
     if idle := [run.name for run in (a, b) if not run.calls]:
         return f"{words.listed(dict.fromkeys(idle))} made no model call that was answered."
+    if abs(diff.api_tokens) > _NOTABLE_SHARE * abs(diff.tokens) and not diff.calls_are_main_cause:
+        return _apart_from_the_apis(diff)
     if cause is None:
         sent = f"{a.name} and {b.name} both used {count(a.input_tokens, 'input token')}"
-        return f"{sent}, though not the same ones." if diff.causes or diff.reworded else f"{sent}."
+        if offsetting := _offsetting(diff):
+            return f"{sent}, though not the same ones: {offsetting}."
+        return f"{sent}, though not the same ones." if diff.reworded else f"{sent}."
     size = times(diff.multiple) if diff.multiple is not None else f"{a.input_tokens:,} more than"
     used = f"{a.name} used {size} the input tokens of {b.name}"
     skipped = diff.skipped_answer
@@ -143,10 +211,35 @@ def _token_sentence(diff: Diff) -> str:
         source = f" from {cause.source.file}" if cause.source and cause.kind in _PROSE else ""
         whose = "" if diff.tokens > 0 else f" in {b.name}"
         source += " and elsewhere" if source and cause not in diff.causes else ""
-        what = label(cause) if cause.tools else words.phrase(cause)
-        main = f"and the main cause is {what}{source}{whose} ({signed(cause.tokens)})"
+        main = f"and the main cause is {_phrase(cause)}{source}{whose} ({signed(cause.tokens)})"
+        if (against := _largest_against(diff, cause)) and 2 * abs(against.tokens) >= abs(cause.tokens):
+            main += f", partly offset by {_phrase(against)} ({signed(against.tokens)})"
     caveat = f" {_names(diff, skipped)[1]} also skipped the answer call." if skipped else ""
     return f"{used}, {main}.{caveat}"
+
+
+def _phrase(cause: Cause) -> str:
+    return label(cause) if cause.tools else words.phrase(cause)
+
+
+def _largest_against(diff: Diff, cause: Cause) -> Cause | None:
+    return next((other for other in grouped(diff.causes) if other.tokens * cause.tokens < 0), None)
+
+
+def _offsetting(diff: Diff) -> str:
+    if not (cause := diff.top_cause) or not (against := _largest_against(diff, cause)):
+        return ""
+    return " and ".join(f"{_phrase(c)} ({signed(c.tokens)})" for c in (cause, against)) + " offset each other"
+
+
+def _apart_from_the_apis(diff: Diff) -> str:
+    a, b, cause, rest = diff.a.name, diff.b.name, diff.top_cause, diff.tokens - diff.api_tokens
+    framing = f"The APIs' own framing makes a difference of {signed(diff.api_tokens)} input tokens."
+    if not cause or cause.kind == "framing":
+        return f"{framing} Apart from that, {a} and {b} used the same."
+    size = f"{abs(rest):,} {'more' if rest > 0 else 'fewer'} than" if rest else "as many as"
+    largest = f"the largest cause is {_phrase(cause)} ({signed(cause.tokens)})"
+    return f"{framing} Apart from that, {a} used {size} {b}, and {largest}."
 
 
 def _like_for_like(diff: Diff) -> str:
@@ -183,6 +276,10 @@ def side_by_side(diff: Diff, per: int | None = None) -> list[list[str]]:
         digits = words.decimals_for_all([ours, theirs])
         difference = "" if change is None else dollars(change, digits, sign=True)
         rows.append([name, dollars(ours, digits), dollars(theirs, digits), difference])
+    if alone := diff.costs_alone:
+        digits = words.decimals_for_all(alone)
+        difference = dollars(round(alone[0] - alone[1], 12), digits, sign=True)
+        rows.append(["cost alone, counted", *(dollars(cost, digits) for cost in alone), difference])
     return rows
 
 
@@ -302,6 +399,8 @@ def notes(diff: Diff) -> list[str]:
     if a.calls and b.calls and not diff.same_models:
         models = "; ".join(f"{run.name}: {words.listed(run.models)}" for run in (a, b))
         found.append(f"The models differ ({models}), so the same text may differ in tokens and price.")
+    if diff.costs_alone:
+        found.append(words.COST_ALONE_NOTE)
     if diff.cache_estimated:
         found.append("Counted costs are estimates: their cached tokens follow the provider's rules.")
     return list(dict.fromkeys(found + words.notes([a, b])))

@@ -15,7 +15,7 @@ from agtrace.report import overview_words, words
 from agtrace.report.overview_words import SpendRow, SpendTable, share_of
 from agtrace.report.screen import Section, fill
 from agtrace.report.show_calls import attempt_lines
-from agtrace.report.terminal import end_fitted, fitted, one_line, text, wrapped
+from agtrace.report.terminal import continued, end_fitted, fitted, one_line, text, wrapped
 from agtrace.report.text import GAPS_HEADING, elided, printable
 from agtrace.report.words import count, dollars
 
@@ -219,10 +219,12 @@ class RunScreen:
     def _command(self, saving: Saving, margin: str) -> list[Text]:
         """Return the `whatif` of a saving, under its description unless that takes too many lines."""
         width, (run, *options) = self._out.width, self._reference
-        command = [printable(shlex.quote(word)) for word in (run, *saving.whatif, *options)]
-        lines = _continued(command, margin, width)
+        command = [
+            printable(shlex.quote(word)) for word in ("agtrace", "whatif", run, *saving.whatif, *options)
+        ]
+        lines = continued(command, margin, width)
         if len(lines) > 2 or any(cell_len(line) > width for line in lines):
-            lines = _continued(command, "  ", width)
+            lines = continued(command, "  ", width)
         taken = sum(-(-cell_len(line) // width) for line in lines)
         if not self._full and (taken > _MOST_COMMAND_LINES or "\n" in "".join(command)):
             return self._wrapped("Its whatif command is long: --full prints it.", 1, "dim", lead=margin)
@@ -237,19 +239,3 @@ class RunScreen:
         if not self._full and self._totals.calls:
             lines += self._wrapped(_HINT, 1, "dim")
         return [Text(), *lines] if lines else []
-
-
-def _continued(arguments: list[str], margin: str, width: int) -> list[str]:
-    """Return a `whatif` command over lines as a shell continues them, with each option beside its value."""
-    phrases = arguments[:1]
-    for argument in arguments[1:]:
-        if argument.startswith("-"):
-            phrases.append(argument)
-        else:
-            phrases[-1] += f" {argument}"
-    lines = [f"{margin}agtrace whatif"]
-    for position, phrase in enumerate(phrases, 1):
-        if cell_len(f"{lines[-1]} {phrase}") + 2 * (position < len(phrases)) > width:
-            lines[-1:] = [f"{lines[-1]} \\", f"{margin} "]
-        lines[-1] += f" {phrase}"
-    return lines

@@ -133,6 +133,22 @@ def quote(out: Console, content: str, lead: Text, *, full: bool) -> bool:
     return line.endswith("...") and not content.endswith("...")
 
 
+def continued(command: Sequence[str], margin: str, width: int) -> list[str]:
+    """Return a command of agtrace over lines as a shell continues them, with each option beside its value."""
+    phrases = list(command[2:3])
+    for argument in command[3:]:
+        if argument.startswith("-"):
+            phrases.append(argument)
+        else:
+            phrases[-1] += f" {argument}"
+    lines = [margin + " ".join(command[:2])]
+    for position, phrase in enumerate(phrases, 1):
+        if cell_len(f"{lines[-1]} {phrase}") + 2 * (position < len(phrases)) > width:
+            lines[-1:] = [f"{lines[-1]} \\", f"{margin} "]
+        lines[-1] += f" {phrase}"
+    return lines
+
+
 def print_gaps(out: Console, gaps: Sequence[Gap]) -> None:
     """Print the gaps under a heading, if there are any."""
     if gaps:

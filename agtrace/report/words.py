@@ -23,6 +23,7 @@ _OUTCOMES = {
     "outage": "lost to a provider outage",
     "unsupported": "unsupported",
 }
+_APIS = {"chat": "Chat Completions", "responses": "Responses", "anthropic": "Anthropic Messages"}
 _NOUNS: dict[Kind, str] = {
     "instructions": "instructions",
     "user": "user text",
@@ -183,6 +184,11 @@ def outcome(run: Totals) -> str:
     return ", ".join(found) or "ok"
 
 
+def api_title(api: str) -> str:
+    """Return an API's name as a sentence gives it."""
+    return _APIS.get(api) or api.capitalize()
+
+
 def gaps_of(runs: Iterable[Totals]) -> list[Gap]:
     """Return the gaps of several runs, each with its run's name."""
     return [gap for run in runs for gap in run.named(run.gaps)]
@@ -204,6 +210,12 @@ def notes(runs: Sequence[Totals]) -> list[str]:
         *(note for run in runs for note in _run_notes(run)),
         *_price_notes(runs),
     ]
+
+
+COST_ALONE_NOTE = (
+    "Cost alone is counted: it is what a run would cost with the prompt cache to itself. Compare runs by it, "
+    "because a bill also depends on which run filled the cache."
+)
 
 
 def whose(names: Sequence[str], everyone: Sized) -> str:
@@ -266,7 +278,11 @@ def _run_notes(run: Totals) -> Iterator[str]:
         share = "" if is_only_reason else f"commonest, in {run.error_samples:,}: "
         why = f" ({share}{elided(run.error, 200).rstrip('.')})" if run.error else ""
         yield f"Of {count(run.samples, 'sample')} of {run.name}, {bad}{why}."
-    if endings := bad_endings(run):
+    if run.outage_cost:
+        yield f"The lost samples were billed {dollars(run.outage_cost)}, and are left out of comparisons."
+    # The sentence above says as much, if each such reply ended a sample.
+    ended_by_them = run.outcomes.get("truncated", 0) + run.outcomes.get("refused", 0)
+    if run.cut_short_calls + run.refusals > ended_by_them and (endings := bad_endings(run)):
         yield f"In {run.name}, {endings}."
     yield from dropped_settings(run)
     gaps = {gap.what for gap in run.gaps}

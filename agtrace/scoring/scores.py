@@ -43,7 +43,7 @@ class ScoredSample:
             return 0.0, 0.0
         value = self.score.values.get(metric)
         if value is None:  # a scorer cannot take a failure out of the denominator by leaving it out
-            return 0.0, float(self.record.outcome != "answered")
+            return 0.0, float(self.record.answer is None)
         return (float(value[0]), float(value[1])) if isinstance(value, tuple) else (float(value), 1.0)
 
     def value(self, metric: str) -> float | None:

@@ -8,7 +8,7 @@ from typing import Literal, cast
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.explain.analysis import RunAnalysis
-from agtrace.explain.comparison import ComparedRun
+from agtrace.explain.comparison import ComparedRun, baseline_of, baselines_for
 from agtrace.explain.diff import Diff, NothingSharedError, diff
 from agtrace.explain.endings import SampleEnding
 from agtrace.explain.pairs import furthest_above_baseline, pairs_to_compare
@@ -37,7 +37,9 @@ class Survey:
         *,
         is_baseline_named: bool = False,
     ) -> None:
-        self.baseline, self.pairs = baseline, pairs_to_compare(len(runs), baseline)
+        self.baseline, self.baselines = baseline, _baselines(runs, baseline)
+        """Each run's own baseline, by the run's position. A run that has none is left out."""
+        self.pairs = pairs_to_compare(len(runs), baseline, self.baselines)
         self.analyses = [RunAnalysis(run, prices) for run in runs]
         chosen, self.why_unscored = scorable(runs)
         scores = score_runs(chosen, options) if chosen else []
@@ -61,7 +63,7 @@ class Survey:
             except NothingSharedError as error:
                 yield a, b, error
                 continue
-            if b == self.baseline:
+            if b == self.baselines.get(a):
                 self._against_baseline[a] = _without_texts(found)
             yield a, b, found
 
@@ -85,10 +87,13 @@ class Survey:
 
     @cached_property
     def rows(self) -> list[ComparedRun]:
-        """Return each run's totals, with its diff against the baseline if both used the same models."""
+        """Return each run's totals, with its diff against its baseline if both used the same models."""
         same_models = {at: found for at, found in self._against_baseline.items() if found.same_models}
+        baselines = {position: self._runs[baseline] for position, baseline in self.baselines.items()}
         return [
-            ComparedRun(analysis.reader.totals(), position == self.baseline, same_models.get(position))
+            ComparedRun(
+                analysis.run, analysis.reader.totals(), baselines.get(position), same_models.get(position)
+            )
             for position, analysis in enumerate(self.analyses)
         ]
 
@@ -104,6 +109,13 @@ class Survey:
         if furthest is not None:
             return furthest
         return self.pairs[0][0] if self.pairs else self.baseline
+
+
+def _baselines(runs: Sequence[Run], chosen: int) -> dict[int, int]:
+    """The plain SDK stands for its runs on every model and API. Any other baseline is everyone's."""
+    if runs[chosen] is not baseline_of(runs):
+        return dict.fromkeys(range(len(runs)), chosen)
+    return {position: runs.index(found) for position, found in enumerate(baselines_for(runs)) if found}
 
 
 def _without_texts(found: Diff) -> Diff:

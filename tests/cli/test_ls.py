@@ -16,7 +16,7 @@ def test_runs_are_listed_by_task_against_the_baseline(tmp_path):
         "Programs",
         "Task errand",
         "vs plain",
-        "heavy ok hidden instructions",
+        "heavy 1 ok hidden instructions",
         "were scripted",
     ):
         assert expected in screen

@@ -12,7 +12,7 @@ from agtrace.explain.pairs import MAX_RUNS_FOR_ALL_PAIRS
 from agtrace.explain.run import sample_keys
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.totals import Totals
-from agtrace.report import comparison, scores, words
+from agtrace.report import comparison_words, scores, words
 from agtrace.report.html.details import RunDetails, store_details
 from agtrace.report.html.differences import diff_record
 from agtrace.report.html.flame import flame_record
@@ -82,7 +82,9 @@ def gather(
         records.add("runs", _run_record(survey, position, of_run, details[position]))
     if survey.scoreboard:
         records.add("charts", charts_record(survey.scoreboard))
-    records.add("opening", {"a": survey.first_to_compare, "b": survey.baseline})
+    first = survey.first_to_compare
+    against = survey.baselines.get(first, first)
+    records.add("opening", {"a": first, "b": survey.baseline if against == first else against})
 
     runs, rows = [row.totals for row in survey.rows], _rows(survey, names)
     return Report(
@@ -91,7 +93,7 @@ def gather(
         scripted=any(run.replies == "scripted" for run in runs),
         runs=rows,
         gaps=[gap.description for gap in words.gaps_of(runs)],
-        notes=[*words.notes(runs), *survey.why_unscored, *_multiple_notes(survey.rows)],
+        notes=[*comparison_words.notes(survey.rows), *survey.why_unscored, *_multiple_notes(survey.rows)],
         scores=score_section(survey.scoreboard) if survey.scoreboard else None,
         left_out=list(_left_out(details)),
         records=records.encoded(),
@@ -111,11 +113,11 @@ def _subtitle(runs: Sequence[Totals], board: Scoreboard | None) -> str:
 
 
 def _rows(survey: Survey, names: Sequence[RunNames]) -> list[RunRow]:
-    digits, rows = words.decimals_for_all(row.totals.cost for row in survey.rows), []
+    costs, rows = comparison_words.cost_columns([row.totals for row in survey.rows]), []
     for position, row in enumerate(survey.rows):
         run = row.totals
         figures = {
-            "cost": words.dollars(run.cost, digits),
+            **{heading: cells[position] for heading, cells in costs.items()},
             "calls": f"{run.calls:,}",
             "tool calls": f"{run.tool_calls:,}",
             "input tokens": f"{run.input_tokens:,}",
@@ -124,11 +126,15 @@ def _rows(survey: Survey, names: Sequence[RunNames]) -> list[RunRow]:
         if len(survey.rows) > 1:
             multiple = row.multiple
             figures["input vs baseline"] = _NOT_COMPARABLE if multiple is None else words.times(multiple)
+        if run.task:
+            figures = {heading: figure if run.calls else "-" for heading, figure in figures.items()}
+        if any(other.totals.task for other in survey.rows):
+            figures = {"API": comparison_words.api(run), **figures}
         if board := survey.scoreboard:
             scored = survey.scores.get(position)
             cell = scores.score_cell(board, scored, board.headline) if scored else "not scored"
             figures[board.headline] = cell
-        cause = elided(comparison.top_cause(row.diff), 100) if row.diff else ""
+        cause = elided(comparison_words.top_cause(row.diff), 100) if row.diff else ""
         outcome = _outcome(survey, position)
         rows.append(
             RunRow(run.name, names[position].full, run.basis, row.is_baseline, outcome, cause, figures)
@@ -140,17 +146,18 @@ def _outcome(survey: Survey, position: int) -> str:
     """Return "ok", or what is wrong with the run, wrong answers included."""
     results = Counter(survey.result(position, key) for key in sample_keys(survey.analyses[position].run))
     wrong = [f"{results[key]:,} {key.replace('_', ' ')}" for key in ("wrong", "partly_right") if results[key]]
-    outcome = words.outcome(survey.rows[position].totals)
+    outcome = comparison_words.outcome(survey.rows[position])
     return ", ".join(wrong if wrong and outcome == "ok" else [*wrong, outcome])
 
 
 def _multiple_notes(rows: Sequence[ComparedRun]) -> Iterator[str]:
-    if any(any(row.diff.left_out) for row in rows if row.diff):
-        yield "Multiples and top causes are over the samples that a run shares with the baseline."
-    if len(rows) > 1 and any(row.multiple is None for row in rows):
+    missing = comparison_words.missing_baselines(rows) if len(rows) > 1 else []
+    yield from (printable(f"{each.sentence} {shlex.join(each.command)}".strip()) for each in missing)
+    unexplained = (row for row in rows if row.totals.calls and not (row.diff and row.diff.undone))
+    if len(rows) > 1 and any(row.multiple is None and not row.lacks_baseline for row in unexplained):
         yield (
-            f"A run is {_NOT_COMPARABLE} with the baseline if they used other models or share no sample, "
-            "if either has a gap, or if the baseline sent no tokens."
+            f"A run is {_NOT_COMPARABLE} with the baseline if they used other models or APIs or share no "
+            "sample, if either has a gap, or if the baseline sent no tokens."
         )
 
 
