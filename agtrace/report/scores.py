@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple, get_args
 
 from agtrace.explain.endings import SampleEnding
+from agtrace.report.scores_checks import checks_table
 from agtrace.report.text import elided
 from agtrace.report.words import count, decimals_for_all, dollars
 from agtrace.scoring.differences import Difference, HeadlineComparison
@@ -229,6 +230,7 @@ def summary_tables(board: Scoreboard, *, full: bool = True) -> list[ScoreTable]:
     is_alone = len(board.standings) == 1
     tables = [
         *([_metrics_table(board)] if is_alone or full else []),
+        ScoreTable(*checks_table([run.scores for run in board.rows])),
         _unsupported_table(board),
         _endings_table(board),
         _failures_table(board, 5 if is_alone else 3) if is_alone or full else _commonest_failure_table(board),

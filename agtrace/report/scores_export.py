@@ -12,11 +12,13 @@ from agtrace.report import scores as score_words
 from agtrace.report.as_json import gaps_json
 from agtrace.report.markdown_text import code, escaped
 from agtrace.report.scores import ScoreTable
+from agtrace.report.scores_checks import check_labels, checks_json
 from agtrace.report.text import GAPS_HEADING, printable
 from agtrace.report.words import as_text
 from agtrace.scoring.differences import Difference
 from agtrace.scoring.failures import commonest_failures
 from agtrace.scoring.history import EarlierScores, scoring_options
+from agtrace.scoring.named_checks import check_outcomes
 from agtrace.scoring.pairing import Pairing, UsageDifference
 from agtrace.scoring.ranking import Ranking
 from agtrace.scoring.scoreboard import TESTED_MEASURES, Scoreboard
@@ -126,6 +128,7 @@ def _sample_json(standing: Standing, sample: ScoredSample) -> dict[str, Any]:
         "repeat": record.repeat,
         "outcome": standing.ending(sample),
         "metrics": {metric: sample.value(metric) for metric in standing.scores.metrics},
+        "checks": check_outcomes(sample),
         "reason": standing.reason(sample),
         "answer": record.answer,
         **_spending(standing, sample),
@@ -151,6 +154,7 @@ def _run_json(board: Scoreboard, standing: Standing, earlier: list[EarlierScores
             for found in commonest_failures(standing)[:_MOST_FAILURES]
         ],
         "metrics": scores.metrics,
+        "checks": checks_json(scores),
         "intervals": {metric: [found.low, found.high] for metric, found in scores.estimates.items()},
         "pass_hat_k": {str(k): estimate_json(found) for k, found in scores.pass_hat_k.items()},
         "basis": standing.basis,
@@ -218,13 +222,15 @@ def scores_csv(board: Scoreboard) -> str:
         "api",
         *more,
     ]
-    writer.writerow(map(_cell, headings))
+    checks = check_labels([run.scores for run in board.standings])
+    writer.writerow(map(_cell, [*headings, *(f"check: {label}" for label in checks)]))
     for run in board.standings:
         for sample in run.scores.samples:
             record, spent = sample.record, _spending(run, sample)
             row = [run.name, record.id, record.repeat, run.ending(sample), *map(sample.value, metrics)]
             row += [*map(spent.get, _SPENDING), run.basis, run.reason(sample), as_text(record.answer)]
-            writer.writerow(map(_cell, [*row, run.api, *map(spent.get, more)]))
+            row += [run.api, *map(spent.get, more), *map(check_outcomes(sample).get, checks)]
+            writer.writerow(map(_cell, row))
     return out.getvalue()
 
 

@@ -14,6 +14,7 @@ from agtrace.otel.content import content_attributes
 from agtrace.otel.spans import Span, encodable
 from agtrace.otel.tree import SpanTree
 from agtrace.redaction.redactor import Redactor
+from agtrace.scoring.named_checks import check_outcomes
 from agtrace.scoring.scores import ScoredSample, Scores
 
 _MAX_REASON_CHARACTERS = 2000
@@ -99,6 +100,7 @@ class RunTrace:
                 span.failed = True
                 span.attributes.setdefault("error.type", outcome)
         if scored and (scores := self._scores):
+            span.attributes |= {f"agtrace.check.{label}": of for label, of in check_outcomes(scored).items()}
             # A reason quotes the answer, so it is content.
             reasons = {scores.task.headline: scored.reason[:_MAX_REASON_CHARACTERS]} if self._content else {}
             span.events = tuple(
@@ -125,5 +127,6 @@ class RunTrace:
             ]
         if self._scores:  # not events, which a backend would average with the samples' own
             attributes |= {f"agtrace.score.{metric}": value for metric, value in self._scores.metrics.items()}
+            attributes |= {"agtrace.scored": how.strip()} if (how := self._scores.how) else {}
         root.attributes |= conventions.known(attributes)
         return root

@@ -8,6 +8,7 @@ from agtrace.errors import AgtraceError
 from agtrace.scoring import statistics
 from agtrace.scoring.scores import Scores, score_runs
 from agtrace.scoring.statistics import ALPHA, Estimate, Observation
+from agtrace.tasks.own.data_files import files_that_differ
 
 
 @dataclass(frozen=True)
@@ -102,11 +103,13 @@ def compare_headlines(a: Run, b: Run) -> HeadlineComparison | None:
 
 
 def changed_inputs(scores: Scores, baseline: Scores) -> set[str]:
-    """Return the fields of data that differ between samples of the same id."""
+    """Return the fields of data that differ between samples of the same id, and the data files that do."""
     theirs = {(sample.record.id, sample.record.repeat): sample.record.data for sample in baseline.samples}
     changed = set()
     for sample in scores.samples:
         if (other := theirs.get((sample.record.id, sample.record.repeat))) is not None:
             ours, other = dict(sample.record.data.items()), dict(other.items())
             changed |= {name for name in ours | other if ours.get(name) != other.get(name)}
+    if scores.run and baseline.run:
+        changed |= files_that_differ(scores.run, baseline.run)
     return changed

@@ -76,6 +76,7 @@ def test_one_runs_json_has_plain_metrics_and_details_at_the_top_of_each_sample(t
         "repeat": 0,
         "outcome": "answered",
         "metrics": {"correct": 0},
+        "checks": {},
         "reason": "said no",
         "answer": "no",
         "input_tokens": 1000,

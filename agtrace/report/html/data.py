@@ -133,7 +133,7 @@ def _rows(survey: Survey, names: Sequence[RunNames]) -> list[RunRow]:
         if board := survey.scoreboard:
             scored = survey.scores.get(position)
             cell = scores.score_cell(board, scored, board.headline) if scored else "not scored"
-            figures[board.headline] = cell
+            figures[board.headline + board.baseline.scores.how] = cell
         cause = elided(comparison_words.top_cause(row.diff), 100) if row.diff else ""
         outcome = _outcome(survey, position)
         rows.append(

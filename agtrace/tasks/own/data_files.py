@@ -97,7 +97,7 @@ class DataFiles:
 
     def edited_since(self, run: Run) -> list[str]:
         """Return the files that differ from what the run's samples read, less those that tools change."""
-        stored = hashes_read(run)
+        stored = _hashes_read(run)
         return [name for name, hashes in stored.items() if not hashes & {None, _hash(self._folder / name)}]
 
     def _hash(self, name: str) -> str | None:
@@ -118,7 +118,17 @@ class DataFiles:
         return status.st_size, status.st_mtime_ns
 
 
-def hashes_read(run: Run) -> dict[str, set[str | None]]:
+def files_that_differ(a: Run, b: Run) -> set[str]:
+    """Return the data files that two runs read with different contents, less those that tools change."""
+    ours, theirs = _hashes_read(a), _hashes_read(b)
+    return {
+        name
+        for name in ours.keys() & theirs
+        if None not in ours[name] | theirs[name] and ours[name] != theirs[name]
+    }
+
+
+def _hashes_read(run: Run) -> dict[str, set[str | None]]:
     """Return the hashes that each data file had when a run's samples read it. None means it was changing."""
     hashes = defaultdict(set)
     for record in run.samples.values():
