@@ -88,7 +88,8 @@ class Script:
     answer: str
     """JSON text if the job has an output schema."""
     tool_calls: Sequence[tuple[str, Mapping[str, Any]]] = ()
-    """Made one a turn, before the answer."""
+    """Made in order, before the answer."""
+    calls_per_turn: int = 1
 
 
 class BaseTask(ABC):

@@ -6,7 +6,7 @@ It keeps no state: a step of the script is done when the request quotes it.
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,44 +19,57 @@ from agtrace.tasks.protocol import Script
 
 @dataclass(frozen=True)
 class Move:
-    """A Move is one reply of the scripted model: some text, or one tool call."""
+    """A Move is one reply of the scripted model: some text, or tool calls."""
 
-    text: str
-    """What the model says, or the arguments of its tool call."""
-    tool: str = ""
-    call_id: str = ""
-    """Each API puts its own prefix before this."""
+    text: str = ""
+    calls: Sequence[ToolUse] = ()
+    """Each API puts its own prefix before their ids."""
 
 
 def next_move(script: Script, prompt: Prompt) -> Move:
-    """Return the script's next tool call, or else its answer, in a form that the request allows."""
+    """Return the script's next tool calls, or else its answer, in a form that the request allows."""
     tools = {tool.name: tool for tool in prompt.tools}
     if not tools and (tag := _code_tag(prompt)):
         code = _next_code(script, "\n".join(prompt.texts()))
         return Move(f"<{tag}>\n{code}\n")  # the stop sequence is never sent
 
-    calls = [_call(name, arguments, step) for step, (name, arguments) in enumerate(script.tool_calls)]
-    done = _calls_made(calls, prompt)
+    calls = [
+        _call(_as_offered(name, tools), arguments, step)
+        for step, (name, arguments) in enumerate(script.tool_calls)
+    ]
     choice = prompt.settings.get("tool_choice", "")
     if choice == "none":
         tools = {}
     elif choice in tools:
         tools = {choice: tools[choice]}
-    if done < len(calls) and calls[done].tool in tools:
-        return calls[done]
-    others = {name: tool for name, tool in tools.items() if name not in {call.tool for call in calls}}
+    if remaining := [call for call in calls[_calls_made(calls, prompt) :] if call.name in tools]:
+        is_serial = prompt.settings.get("parallel_tool_calls") is False
+        return Move(calls=remaining[: 1 if is_serial else script.calls_per_turn])
+    others = {name: tool for name, tool in tools.items() if name not in {call.name for call in calls}}
     return _answer(script, others, must_call=choice == "required" or choice in tools)
 
 
-def _calls_made(calls: Sequence[Move], prompt: Prompt) -> int:
+def _as_offered(name: str, offered: Collection[str]) -> str:
+    """Return a tool's name as the request spells it. A framework may turn `getStock` into `get_stock`."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[\W_]", "", text).lower()
+
+    return (
+        name if name in offered else next((each for each in offered if letters(each) == letters(name)), name)
+    )
+
+
+def _calls_made(calls: Sequence[ToolUse], prompt: Prompt) -> int:
     """Return how many of the script's calls the conversation has got past."""
     uses = [block for message in prompt.messages for block in message.blocks if isinstance(block, ToolUse)]
     conversation = "\n".join([*prompt.texts(), *(use.id for use in uses)])
-    done = max((step for step, call in enumerate(calls, 1) if call.call_id in conversation), default=0)
+    done = max((step for step, call in enumerate(calls, 1) if call.id in conversation), default=0)
     if not done:  # Gemini needs no ids, so a framework may drop them or make its own
         for use in uses:
-            if done < len(calls) and use.name == calls[done].tool:
-                done += 1
+            done = next(
+                (step for step, call in enumerate(calls[done:], done + 1) if call.name == use.name), done
+            )
     return done
 
 
@@ -69,16 +82,16 @@ def _answer(script: Script, tools: Mapping[str, Schema], *, must_call: bool) -> 
     step = len(script.tool_calls)
     for name, names in parameters.items():  # an output schema, offered as a tool
         if isinstance(fields, dict) and fields.keys() == names.keys():
-            return _call(name, fields, step)
+            return Move(calls=[_call(name, fields, step)])
     for name, names in reversed(parameters.items()):  # a tool that takes the answer
         if must_call and len(names) == 1:
-            return _call(name, dict.fromkeys(names, script.answer), step)
+            return Move(calls=[_call(name, dict.fromkeys(names, script.answer), step)])
     return Move(script.answer)
 
 
-def _call(name: str, arguments: Mapping[str, Any], step: int) -> Move:
+def _call(name: str, arguments: Mapping[str, Any], step: int) -> ToolUse:
     text = orjson.dumps(dict(arguments)).decode()
-    return Move(text, name, hashlib.sha256(f"{step} {name} {text}".encode()).hexdigest()[:24])
+    return ToolUse(hashlib.sha256(f"{step} {name} {text}".encode()).hexdigest()[:24], name, text)
 
 
 def _code_tag(prompt: Prompt) -> str | None:
@@ -91,10 +104,13 @@ def _code_tag(prompt: Prompt) -> str | None:
 
 
 def _next_code(script: Script, conversation: str) -> str:
+    remaining = []
     for step, (name, arguments) in enumerate(script.tool_calls, 1):
         if (assignment := f"result_{step} = {name}(") not in conversation:
             listed = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-            return f"{assignment}{listed})\nprint(result_{step})"
+            remaining.append(f"{assignment}{listed})\nprint(result_{step})")
+    if remaining:
+        return "\n".join(remaining[: script.calls_per_turn])
     # As a model would, learn from the prompt's examples which function hands in an answer.
     called = Counter(re.findall(r"\w+\(?", conversation))
     answering = (name for name, _ in called.most_common() if name.endswith("(") and "answer" in name.lower())

@@ -83,7 +83,8 @@ class ScriptedModel:
             if not call.model:
                 return refusal(400, "The scripted model cannot read this request: it names no model.")
             move = next_move(script, call.prompt)
-            sent, written = call.counted_input_tokens, tokenizer.count(move.tool + move.text, call.model)
+            said = move.text + "".join(use.name + use.arguments for use in move.calls)
+            sent, written = call.counted_input_tokens, tokenizer.count(said, call.model)
             reply = wire.reply(move, call.model, sent, written)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return refusal(400, f"The scripted model cannot read this request: {error!r}")

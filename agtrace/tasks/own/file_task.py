@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import inspect
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -185,15 +186,17 @@ class FileTask(BaseTask):
         ]
 
     def script(self, sample: Sample, job: Job) -> Script:
+        """Call every tool once. With more tools than there are steps for, call several in each step."""
+        steps = min(job.step_limit, MAX_SCRIPTED_STEPS) - 1
         calls = []
-        for schema in map(
-            tool_schema, job.tools[: min(job.max_steps or sys.maxsize, MAX_SCRIPTED_STEPS) - 1]
-        ):
+        for schema in map(tool_schema, job.tools if steps else ()):
             arguments = example(schema["parameters"], schema["parameters"])
             calls.append(
                 (schema["name"], {name: sample.data.get(name, made) for name, made in arguments.items()})
             )
-        return Script(as_text(self._scripted_answer(sample)), calls)
+        return Script(
+            as_text(self._scripted_answer(sample)), calls, math.ceil(len(calls) / steps) if calls else 1
+        )
 
     def _scripted_answer(self, sample: Sample) -> Any:
         """Return the sample's target, in the form of the output schema if there is one."""

@@ -130,9 +130,50 @@ def test_a_script_goes_on_when_the_framework_drops_the_ids_of_calls():
     request = {"contents": [], "tools": [{"functionDeclarations": [function("weather", "city")]}]}
     said = []
     for _ in range(3):
-        said.append(next_move(script, gemini.read_prompt(request)).text)
+        move = next_move(script, gemini.read_prompt(request))
+        said.append(move.text or move.calls[0].arguments)
         request["contents"].append({"role": "model", "parts": [{"functionCall": {"name": "weather"}}]})
     assert said == ['{"city":"Oslo"}', '{"city":"Lima"}', "Done"]
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic", "gemini"])
+def test_several_calls_in_one_streamed_reply_arrive_apart(api):
+    cities = [{"city": "São Paulo"}, {"city": "La Paz"}]
+    tool = function("weather", "city")
+    with PaidModel(Script("Done", [("weather", city) for city in cities], calls_per_turn=2)) as model:
+        request, where = {"model": MODEL}, {"base_url": model.url_for(api), "api_key": KEY}
+        if api == "chat":
+            with openai.OpenAI(**where).chat.completions.stream(
+                **request, messages=QUESTION, tools=chat_tools(tool)
+            ) as s:
+                got = [
+                    json.loads(c.function.arguments)
+                    for c in s.get_final_completion().choices[0].message.tool_calls
+                ]
+        elif api == "responses":
+            with openai.OpenAI(**where).responses.stream(
+                **request, input="?", tools=[{"type": "function", **tool}]
+            ) as s:
+                got = [json.loads(call.arguments) for call in s.get_final_response().output]
+        elif api == "anthropic":
+            request |= {"max_tokens": 9, "tools": [{"name": "weather", "input_schema": tool["parameters"]}]}
+            with anthropic.Anthropic(**where).messages.stream(**request, messages=QUESTION) as s:
+                got = [call.input for call in s.get_final_message().content]
+        else:
+            client = genai.Client(api_key=KEY, vertexai=False, http_options={"base_url": where["base_url"]})
+            config = {"tools": [{"function_declarations": [tool]}]}
+            replies = client.models.generate_content_stream(**request, contents="?", config=config)
+            got = [call.args for reply in replies for call in reply.function_calls]
+    assert got == cities
+
+
+def test_calls_go_one_at_a_time_if_the_request_says_so_and_by_the_names_that_it_gives():
+    script = Script("Done", [("getStock", {}), ("notOffered", {}), ("getPrice", {})], calls_per_turn=3)
+    request = {"messages": QUESTION, "tools": chat_tools(function("get_stock"), function("get_price"))}
+    assert [call.name for call in move_for(script, request).calls] == ["get_stock", "get_price"]
+    assert [call.name for call in move_for(script, request | {"parallel_tool_calls": False}).calls] == [
+        "get_stock"
+    ]
 
 
 def test_a_chat_stream_has_usage_only_when_asked(client):
@@ -154,15 +195,17 @@ def test_a_required_tool_takes_the_answer_whatever_it_is_called():
         "tools": chat_tools(function("hand_in", "text")),
         "tool_choice": "required",
     }
-    move = move_for(Script("Warm"), request)
-    assert (move.tool, move.text) == ("hand_in", '{"text":"Warm"}')
+    (call,) = move_for(Script("Warm"), request).calls
+    assert (call.name, call.arguments) == ("hand_in", '{"text":"Warm"}')
     assert move_for(Script("Warm"), request | {"tool_choice": "auto"}) == Move("Warm")
 
 
 def test_a_tool_with_the_answers_fields_is_the_output_schema():
     tools = chat_tools(function("report", "sky", "wind"), function("other", "text"))
-    move = move_for(Script('{"sky": "clear", "wind": "none"}'), {"messages": QUESTION, "tools": tools})
-    assert (move.tool, json.loads(move.text)) == ("report", {"sky": "clear", "wind": "none"})
+    (call,) = move_for(
+        Script('{"sky": "clear", "wind": "none"}'), {"messages": QUESTION, "tools": tools}
+    ).calls
+    assert (call.name, json.loads(call.arguments)) == ("report", {"sky": "clear", "wind": "none"})
 
 
 def test_tool_choice_none_gets_text():

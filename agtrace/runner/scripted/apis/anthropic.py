@@ -10,17 +10,17 @@ from agtrace.runner.scripted.wire import WireFormat, event, words
 
 
 def _reply(move: Move, model: str, input_tokens: int, output_tokens: int) -> Json:
-    block: Json = {"type": "text", "text": move.text}
-    if move.tool:
-        arguments = json.loads(move.text)
-        block = {"type": "tool_use", "id": f"toolu_{move.call_id}", "name": move.tool, "input": arguments}
+    calls = [
+        {"type": "tool_use", "id": f"toolu_{call.id}", "name": call.name, "input": json.loads(call.arguments)}
+        for call in move.calls
+    ]
     return {
         "id": f"msg_{uuid.uuid4().hex}",
         "type": "message",
         "role": "assistant",
         "model": model,
-        "content": [block],
-        "stop_reason": "tool_use" if move.tool else "end_turn",
+        "content": calls or [{"type": "text", "text": move.text}],
+        "stop_reason": "tool_use" if calls else "end_turn",
         "stop_sequence": None,
         "usage": {
             "input_tokens": input_tokens,
@@ -35,15 +35,16 @@ def _events(move: Move, request: Json, reply: Json) -> Iterator[bytes]:
     def step(kind: str, **fields: object) -> bytes:
         return event({"type": kind, **fields}, named=True)
 
-    (block,), usage = reply["content"], reply["usage"]
-    unwritten: Json = {"input": {}} if move.tool else {"text": ""}
-    kind, field = ("input_json_delta", "partial_json") if move.tool else ("text_delta", "text")
+    usage = reply["usage"]
+    unwritten: Json = {"input": {}} if move.calls else {"text": ""}
+    kind, field = ("input_json_delta", "partial_json") if move.calls else ("text_delta", "text")
     opening: Json = reply | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     yield step("message_start", message=opening)
-    yield step("content_block_start", index=0, content_block=block | unwritten)
-    for word in words(move.text):
-        yield step("content_block_delta", index=0, delta={"type": kind, field: word})
-    yield step("content_block_stop", index=0)
+    for index, text in enumerate([call.arguments for call in move.calls] or [move.text]):
+        yield step("content_block_start", index=index, content_block=reply["content"][index] | unwritten)
+        for word in words(text):
+            yield step("content_block_delta", index=index, delta={"type": kind, field: word})
+        yield step("content_block_stop", index=index)
     yield step(
         "message_delta", delta={"stop_reason": reply["stop_reason"], "stop_sequence": None}, usage=usage
     )

@@ -10,13 +10,15 @@ from agtrace.runner.scripted.wire import WireFormat, event, words
 
 
 def _reply(move: Move, model: str, input_tokens: int, output_tokens: int) -> Json:
-    part: Json = {"text": move.text}
-    if move.tool:
-        call = {"name": move.tool, "args": json.loads(move.text), "id": move.call_id}
-        # Gemini 3 signs each call, and frameworks make up a signature for one that has none.
-        part = {"functionCall": call, "thoughtSignature": move.call_id}
+    parts: list[Json] = [
+        {"functionCall": {"name": call.name, "args": json.loads(call.arguments), "id": call.id}}
+        for call in move.calls
+    ]
+    if parts:  # Gemini 3 signs a reply's first call, and frameworks make up a signature if there is none
+        parts[0]["thoughtSignature"] = move.calls[0].id
+    content = {"parts": parts or [{"text": move.text}], "role": "model"}
     return {
-        "candidates": [{"content": {"parts": [part], "role": "model"}, "finishReason": "STOP", "index": 0}],
+        "candidates": [{"content": content, "finishReason": "STOP", "index": 0}],
         "usageMetadata": {
             "promptTokenCount": input_tokens,
             "candidatesTokenCount": output_tokens,
@@ -28,11 +30,9 @@ def _reply(move: Move, model: str, input_tokens: int, output_tokens: int) -> Jso
 
 
 def _events(move: Move, request: Json, reply: Json) -> Iterator[bytes]:
-    """Yield text a word at a time, and a tool call whole. Only the last event says why the reply ended."""
+    """Yield text a word at a time, and each tool call whole. Only the last event says why the reply ended."""
     (candidate,) = reply["candidates"]
-    *first, last = (
-        candidate["content"]["parts"] if move.tool else [{"text": w} for w in words(move.text) or [""]]
-    )
+    *first, last = [{"text": word} for word in words(move.text)] or candidate["content"]["parts"]
     for part in first:
         unfinished = {"content": {"parts": [part], "role": "model"}, "index": 0}
         yield event(reply | {"candidates": [unfinished]})

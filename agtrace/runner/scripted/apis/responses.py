@@ -10,25 +10,13 @@ from agtrace.runner.scripted.wire import WireFormat, event, words
 
 
 def _reply(move: Move, model: str, input_tokens: int, output_tokens: int) -> Json:
-    item: Json
-    if move.tool:
-        item = {
-            "type": "function_call",
-            "call_id": f"call_{move.call_id}",
-            "name": move.tool,
-            "arguments": move.text,
-        }
-    else:
-        content = [{"type": "output_text", "text": move.text, "annotations": []}]
-        item = {"type": "message", "role": "assistant", "content": content}
-    item |= {"id": f"{'fc' if move.tool else 'msg'}_{uuid.uuid4().hex}", "status": "completed"}
     return {
         "id": f"resp_{uuid.uuid4().hex}",
         "object": "response",
         "created_at": int(time.time()),
         "status": "completed",
         "model": model,
-        "output": [item],
+        "output": _output(move),
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
@@ -42,31 +30,52 @@ def _reply(move: Move, model: str, input_tokens: int, output_tokens: int) -> Jso
     }
 
 
+def _output(move: Move) -> list[Json]:
+    calls: list[Json] = [
+        {"id": f"fc_{uuid.uuid4().hex}", "type": "function_call", "call_id": f"call_{call.id}"}
+        | {"name": call.name, "arguments": call.arguments}
+        for call in move.calls
+    ]
+    content = [{"type": "output_text", "text": move.text, "annotations": []}]
+    message: Json = {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "content": content,
+    }
+    return [item | {"status": "completed"} for item in calls or [message]]
+
+
 def _events(move: Move, request: Json, reply: Json) -> Iterator[bytes]:
-    for number, (kind, fields) in enumerate(_steps(move, reply)):
+    for number, (kind, fields) in enumerate(_steps(reply)):
         yield event({"type": f"response.{kind}", "sequence_number": number, **fields}, named=True)
 
 
-def _steps(move: Move, reply: Json) -> Iterator[tuple[str, Json]]:
-    (item,) = reply["output"]
-    place = {"item_id": item["id"], "output_index": 0}
-    unwritten: Json = {"arguments": ""} if move.tool else {"content": []}
+def _steps(reply: Json) -> Iterator[tuple[str, Json]]:
     yield "created", {"response": {**reply, "status": "in_progress", "output": [], "usage": None}}
-    yield "output_item.added", {"output_index": 0, "item": item | unwritten | {"status": "in_progress"}}
-    if move.tool:
-        for word in words(move.text):
+    for index, item in enumerate(reply["output"]):
+        yield from _item_steps(index, item)
+    yield "completed", {"response": reply}
+
+
+def _item_steps(index: int, item: Json) -> Iterator[tuple[str, Json]]:
+    place = {"item_id": item["id"], "output_index": index}
+    is_call = item["type"] == "function_call"
+    unwritten: Json = {"arguments": ""} if is_call else {"content": []}
+    yield "output_item.added", {"output_index": index, "item": item | unwritten | {"status": "in_progress"}}
+    if is_call:
+        for word in words(item["arguments"]):
             yield "function_call_arguments.delta", {**place, "delta": word}
-        yield "function_call_arguments.done", {**place, "name": move.tool, "arguments": move.text}
+        yield "function_call_arguments.done", {**place, "name": item["name"], "arguments": item["arguments"]}
     else:
         place["content_index"] = 0
         (part,) = item["content"]
         yield "content_part.added", {**place, "part": {**part, "text": ""}}
-        for word in words(move.text):
+        for word in words(part["text"]):
             yield "output_text.delta", {**place, "delta": word, "logprobs": []}
-        yield "output_text.done", {**place, "text": move.text, "logprobs": []}
+        yield "output_text.done", {**place, "text": part["text"], "logprobs": []}
         yield "content_part.done", {**place, "part": part}
-    yield "output_item.done", {"output_index": 0, "item": item}
-    yield "completed", {"response": reply}
+    yield "output_item.done", {"output_index": index, "item": item}
 
 
 FORMAT = WireFormat(_reply, _events)
