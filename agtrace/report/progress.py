@@ -1,5 +1,6 @@
 """This module shows a task's progress on stderr: its size, then a bar and a cost for each framework."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -59,10 +60,13 @@ class ProgressBars:
         )
         if estimate.left_out and not estimate.calls:
             figures = "There is no estimate: a dry run with the scripted model made no call."
-        names = " and ".join(model.name for model in models)
+        by_url = itertools.groupby(models, lambda model: model.public_url)
+        where = " and ".join(
+            f"{' and '.join(model.name for model in group)} at {url}" for url, group in by_url
+        )
         self.notice(
             f"Recording {count(len(plan.samples), 'sample')} of {plan.task.name} on "
-            f"{count(frameworks, 'framework')} with {names} at {models[0].public_url}"
+            f"{count(frameworks, 'framework')} with {where}"
             f"{f', less {done:,} recorded already' if done else ''}. {figures}"
         )
 

@@ -1,7 +1,7 @@
 """This module estimates what a paid run will cost, from a dry run with the scripted model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from agtrace.billing.prices import Prices
@@ -70,7 +70,7 @@ def estimate(
     chosen = {name: _typical(samples) for name, samples in pending.items() if samples}
     coordinator = Coordinator(progress)
     jobs = {
-        name: _DryRunJob(runs[name].framework, task, replace(runs[name].model, endpoint=None), few)
+        name: _DryRunJob(runs[name].framework, task, runs[name].model.for_dry_run(), few)
         for name, few in chosen.items()
     }
     run_workers(jobs, coordinator, HASH_SEED)

@@ -40,6 +40,8 @@ class Model:
     """The APIs on which it may be asked."""
     revision: int | None = None
     """The `Adapter.revision` of the run that is replayed or carried on. None means today's."""
+    scripted_name: str = ""
+    """The name that the scripted model goes by, if not the usual one for its API."""
 
     @property
     def api(self) -> ApiName:
@@ -54,7 +56,13 @@ class Model:
     @property
     def name(self) -> str:
         """Return the name that requests give."""
-        return self.endpoint.model if self.endpoint else provider_of(self.api).scripted_name
+        if self.endpoint:
+            return self.endpoint.model
+        return self.scripted_name or provider_of(self.api).scripted_name
+
+    def for_dry_run(self) -> "Model":
+        """Return the scripted model under this one's name, which decides both prompts and token counts."""
+        return replace(self, endpoint=None, scripted_name=self.name)
 
     @property
     def public_url(self) -> str | None:

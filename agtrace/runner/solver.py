@@ -141,7 +141,9 @@ def open_solver(
         else:
             from agtrace.runner.scripted.server import ScriptedModel
 
-            scripted = stack.enter_context(ScriptedModel(scripts.get, on_scripted))
+            scripted = stack.enter_context(
+                ScriptedModel(functools.partial(_script_for, scripts), on_scripted)
+            )
             endpoints = {api: Endpoint(model.name, scripted.url_for(api), NO_KEY, api) for api in API_TITLES}
             endpoint = endpoints[model.api]
             _set_environment(adapter, [endpoints[provider.apis[0]] for provider in PROVIDERS])
@@ -170,6 +172,12 @@ def open_solver(
             yield Solver(framework_name(framework), adapter, task, model, endpoint_for, redactor, spans, file)
         except ImportError as error:
             raise UsageError(f"it cannot be imported ({error}). {install_advice(adapter)}") from None
+
+
+def _script_for(scripts: dict[str, Script], key: str) -> Script | None:
+    """Return the script of a job's key. A client that read its key from the environment gets the only one."""
+    running = list(scripts.values())
+    return running[0] if key == NO_KEY and len(running) == 1 else scripts.get(key)
 
 
 def _set_environment(adapter: Adapter, endpoints: Sequence[Endpoint]) -> None:

@@ -87,3 +87,49 @@ def test_a_rate_limit_is_waited_out_and_an_outage_is_tried_again(record, paid, s
     assert "Waiting out a rate limit" in first.stderr and "met an outage" in first.stderr
     assert (record(api, "base").returncode, len(paid.answered)) == (0, 2)
     assert store.open("base").samples["search-0"].answer == "1871"
+
+
+def test_a_server_with_only_chat_gets_one_call_and_advice_that_works(agtrace, paid, tmp_path):
+    paid.interfere = lambda number, request: None if "messages" in request else refusal(404, "Not Found")
+    command = ("record", "agno", "--data", write_questions(tmp_path, 3), *paid.options)
+    result = agtrace(*command, env=KEYS)
+    _, message = result.stderr.splitlines()
+    assert (result.returncode, len(paid.requests)) == (2, 1) and "use `--api chat`" in message
+    assert (agtrace(*command, "--api", "chat", env=KEYS).returncode, len(paid.answered)) == (0, 3)
+
+
+FROM_ENVIRONMENT = """\
+from agtrace.adapters.protocol import Adapter
+
+def run(job, endpoint):
+    if endpoint.api == "gemini":
+        from google import genai
+        with genai.Client() as client:
+            return client.models.generate_content(model=endpoint.model, contents=job.prompt).text
+    import anthropic
+    reply = anthropic.Anthropic().messages.create(model=endpoint.model, messages=job.turns(), max_tokens=9)
+    return reply.content[0].text
+
+ADAPTER = Adapter(run, apis=["anthropic", "gemini"])
+"""
+
+
+@pytest.mark.parametrize("api", ["anthropic", "gemini"])
+def test_an_adapter_that_reads_the_environment_reaches_only_the_chosen_server(
+    record, agtrace, paid, tmp_path, api
+):
+    (tmp_path / "lazy.py").write_text(FROM_ENVIRONMENT)
+    with PaidModel() as other:
+        urls = dict.fromkeys(["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"], other.url_for(api))
+        env = KEYS | urls | {"GOOGLE_GENAI_USE_VERTEXAI": "1"}
+        assert agtrace("record", "lazy.py", "--task", "prompt", "--api", api, env=env).returncode == 0
+        assert (
+            agtrace("record", "lazy.py", "--task", "prompt", *paid.options_for(api), env=env).returncode == 0
+        )
+    assert (other.requests, paid.keys) == ([], [KEYS[KEY_VARIABLES[api]]])
+
+
+def test_the_estimate_counts_with_the_tokenizer_of_the_model_that_is_named(agtrace, paid, store):
+    where = ("--api", "anthropic", "--model", "claude-opus-4-7", "--base-url", paid.url_for("anthropic"))
+    result = agtrace("record", "base", "--task", "history", *where, env=KEYS)
+    assert f"1 call, {totals(store.open('base')).input_tokens:,} input" in result.stderr
