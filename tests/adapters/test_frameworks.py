@@ -2,9 +2,10 @@
 
 import contextlib
 import json
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from agtrace.adapters.protocol import Job, StepLimitError, UnsupportedError
 from agtrace.runner.scripted.server import ScriptedModel, refusal
@@ -161,3 +162,23 @@ def test_langchain_sends_to_a_base_url_what_it_would_send_to_openai(monkeypatch)
         monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", answer_in_place_of_openai)
         create_agent(ChatOpenAI(model=model.requests[0]["model"], api_key=KEY)).invoke({"messages": "Hello"})
     assert sent == [("api.openai.com", model.requests[0])]
+
+
+@every_framework
+def test_the_two_stage_benchmark_is_searched_step_by_step_and_passed(framework):
+    score, model = solve(framework, "travelplanner-two-stage")
+    assert (score, len(model.calls)) == (1, 8)
+
+
+@every_framework
+def test_an_argument_may_have_bounds_and_a_description_in_its_hint(framework):
+    amounts = []
+
+    def refund(amount: Annotated[float, Field(gt=0, description="In whole dollars")]) -> str:
+        """Refund an order."""
+        amounts.append(amount)
+        return "Done."
+
+    with PaidModel(Script("Refunded.", [("refund", {"amount": 2.5})])) as model:
+        assert ask(framework, model, Job("Refund it.", tools=[refund])) == "Refunded."
+    assert amounts == [2.5]

@@ -11,6 +11,7 @@ from agtrace.errors import UsageError
 from agtrace.tasks.protocol import Sample
 from agtrace.tasks.travelplanner import TASK as SOLE_PLANNING
 from agtrace.tasks.travelplanner_two_stage import TASK
+from tests.runner.paid_model import KEY, PaidModel
 from tests.tasks.options import samples_of, scorer_of
 
 
@@ -162,3 +163,24 @@ def test_the_run_knows_its_database_by_its_content(official, queries, tmp_path):
 def test_what_is_missing_is_said_before_anything_is_downloaded(task, scripted, given, message):
     with pytest.raises(UsageError, match=message):
         samples_of(task, scripted, **given)
+
+
+def test_a_paid_run_needs_its_database_to_record_and_none_to_replay_or_score(
+    agtrace, official, queries, tmp_path
+):
+    def record(*arguments):
+        options = ("--task", TASK.name, "--data", official / "train.csv", *paid.options, *arguments)
+        return agtrace("record", "minagent", *options, env={"OPENAI_API_KEY": KEY})
+
+    shutil.copytree(official / "database", tmp_path / "db", copy_function=shutil.copyfile)
+    with PaidModel(TASK.script(queries[0], None)) as paid:
+        refused = record("--limit", 1)
+        assert (refused.returncode, paid.requests) == (2, []) and "--database" in refused.stderr
+        assert record("--limit", 1, "--database", "db").returncode == 0
+        assert len(paid.requests) == len(paid.script.tool_calls) + 1
+        with (tmp_path / "db/background/citySet_with_states.txt").open("a") as states:
+            states.write("\nFennick\tTexas")
+        assert "database was" in record("--limit", 2, "--database", "db").stderr
+    (tmp_path / "db").rename(tmp_path / "moved")
+    assert agtrace("replay", "minagent").returncode == 0
+    assert json.loads(agtrace("score", "minagent", "--json").stdout)["metrics"]["final_pass"] == 1
