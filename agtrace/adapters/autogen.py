@@ -4,8 +4,10 @@ AutoGen has no client for the Responses API, and reaches Gemini only through Cha
 """
 
 import asyncio
+import functools
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any, get_origin, get_type_hints
 
 from agtrace.adapters.protocol import Adapter, Advice, Endpoint, Job, Limitation, StepLimitError
 
@@ -49,6 +51,18 @@ def _anthropic_client(job: Job, endpoint: Endpoint) -> Any:
         return BaseAnthropicChatCompletionClient(sdk, create_args=settings, model_info=_UNKNOWN_MODEL)
 
 
+def _with_plain_hints(tool: Callable[..., str]) -> Callable[..., str]:
+    """AutoGen takes only a description inside `Annotated`, and raises on pydantic's `Field` or a bound."""
+    hints = get_type_hints(tool, include_extras=True)
+    for name, hint in hints.items():
+        if get_origin(hint) is Annotated and not isinstance(hint.__metadata__[0], str):
+            described = filter(None, (getattr(extra, "description", None) for extra in hint.__metadata__))
+            hints[name] = Annotated[hint.__origin__, next(described, name)]
+    plain = functools.wraps(tool)(lambda **arguments: tool(**arguments))
+    plain.__annotations__ = hints
+    return plain
+
+
 async def _run(job: Job, endpoint: Endpoint) -> Any:
     from autogen_agentchat.agents import AssistantAgent
     from autogen_agentchat.messages import ToolCallSummaryMessage
@@ -64,7 +78,9 @@ async def _run(job: Job, endpoint: Endpoint) -> Any:
     agent = AssistantAgent(
         "assistant",
         client,
-        tools=[FunctionTool(tool, tool.__doc__ or "", strict=strict) for tool in job.tools],
+        tools=[
+            FunctionTool(_with_plain_hints(tool), tool.__doc__ or "", strict=strict) for tool in job.tools
+        ],
         model_context=UnboundedChatCompletionContext(history),
         output_content_type=job.output_schema,
         # By default it stops after one round of tools, and returns their output in place of an answer.
