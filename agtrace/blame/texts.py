@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import orjson
@@ -13,12 +14,15 @@ from agtrace.blame.mcp import ToolLists
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import Source
+from agtrace.providers.overlap import common_prefix
 from agtrace.providers.registry import api_of
 
 _REMEMBERED_REPLIES = 50
 _REMEMBERED_REQUESTS = 8
 _SHORT_HISTORY_BYTES = 4096
 _MAX_CUTS_TRIED = 6
+_MANY_OBJECTS = 8
+_OBJECT_END = re.compile(rb"\},")
 _HISTORY = re.compile(rb'"(?:messages|input|contents)"\s*:\s*\[')
 
 
@@ -88,16 +92,14 @@ def _without_old_turns(exchanges: Iterable[Exchange]) -> Iterator[Exchange]:
     for exchange in exchanges:
         body = exchange.request_body
         history = api_of(exchange.method, exchange.url) and _HISTORY.search(body)
-        if not history or len(body) - history.end() < _SHORT_HISTORY_BYTES or body.count(b"},", 0, 2**20) < 8:
+        if not history or len(body) - history.end() < _SHORT_HISTORY_BYTES or not _has_many_objects(body):
             yield exchange
             continue
         middle = (history.end() + len(body)) // 2
         before = next(
             (request for request in reversed(earlier) if request[0].startswith(body[:middle])), None
         )
-        if before and (
-            shorter := _cut(body, history.end(), _shared_length(body, before[0], middle), before[1])
-        ):
+        if before and (shorter := _cut(body, history.end(), common_prefix(body, before[0]), before[1])):
             earlier.append((body, before[1]))
             yield replace(exchange, request_body=shorter)
         else:
@@ -105,13 +107,8 @@ def _without_old_turns(exchanges: Iterable[Exchange]) -> Iterator[Exchange]:
             yield exchange
 
 
-def _shared_length(one: bytes, other: bytes, least: int) -> int:
-    """Return the length of the start that two bodies share, which is known to be `least` or more."""
-    most = min(len(one), len(other))
-    while least < most:
-        middle = (least + most + 1) // 2
-        least, most = (middle, most) if one.startswith(other[least:middle], least) else (least, middle - 1)
-    return least
+def _has_many_objects(body: bytes) -> bool:
+    return len(list(islice(_OBJECT_END.finditer(body, 0, 2**20), _MANY_OBJECTS))) == _MANY_OBJECTS
 
 
 def _cut(body: bytes, start: int, end: int, keys: set[str]) -> bytes | None:

@@ -6,12 +6,14 @@ It uses a Linux network namespace, which has a loopback interface of its own and
 import contextlib
 import ctypes
 import os
+import re
 import selectors
 import signal
 import socket
 import struct
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,7 +22,10 @@ from agtrace.intercept.scope import Forwarding
 _CLONE_NEWNET, _CLONE_NEWUSER = 0x40000000, 0x10000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
 _LISTENING = "0A"
+_TCP_IN_USE = re.compile(r"TCP6?: inuse (\d+)")
 _POLL_SECONDS = 0.1
+_REREAD_SECONDS = 2.0
+"""Listing sockets takes Linux 10 ms, so it waits this long unless their number changes."""
 
 
 def _call_libc(name: str, *arguments: int) -> None:
@@ -122,9 +127,15 @@ class Namespace:
 
     def _relay_connections(self, selector: selectors.BaseSelector, on_trouble: Callable[[str], None]) -> None:
         exposed: set[tuple[int, str, int]] = set()
+        counts: list[str] = []
+        due = 0.0
         with Forwarding(), contextlib.suppress(OSError):  # the namespace may close at any time
             while not self._closed:
                 ready = [(key.fileobj.accept()[0], key.data) for key, _ in selector.select(_POLL_SECONDS)]  # type: ignore[union-attr]
+                counts_before, counts = counts, self._socket_counts()
+                if not ready and counts and counts == counts_before and time.monotonic() < due:
+                    continue
+                due = time.monotonic() + _REREAD_SECONDS
                 for server in self._servers() - exposed:
                     exposed.add(server)
                     family, host, port = server
@@ -145,6 +156,10 @@ class Namespace:
     def listening_ports(self) -> set[int]:
         """Return the ports of the servers that run inside, apart from agtrace's own."""
         return {port for _, _, port in self._servers()}
+
+    def _socket_counts(self) -> list[str]:
+        paths = [Path(f"/proc/{self._holder}/net/{table}") for table in ("sockstat", "sockstat6")]
+        return _TCP_IN_USE.findall("".join(path.read_text() for path in paths if path.exists()))
 
     def _servers(self) -> set[tuple[int, str, int]]:
         servers: set[tuple[int, str, int]] = set()

@@ -87,7 +87,8 @@ def _stated_cost(usage: Json) -> float | None:
     # Azure passes xAI's field on as zero for calls that it does bill.
     if ticks := number(usage.get("cost_in_usd_ticks")):
         return ticks / _TICKS_IN_A_DOLLAR
-    cost = usage.get("cost")
+    if (cost := usage.get("cost")) is None:
+        return None
     if obj(cost).get("currency", "USD") != "USD":
         return None
     parts: list[Any] = [obj(cost).get("total_cost", cost)]
@@ -102,6 +103,8 @@ def _stated_cost(usage: Json) -> float | None:
 
 def tier_named(*names: Any) -> str:
     """Return the first of these service tiers that is not the standard one. It is empty if none is given."""
+    if not any(names):
+        return ""
     given = [name.lower().removeprefix("on_demand_") for name in names if name and type(name) is str]
     return next((name for name in given if not _STANDARD_TIER.fullmatch(name)), STANDARD if given else "")
 
@@ -126,6 +129,8 @@ def read_usage(
 
 def media_tokens(*sides: Iterable[tuple[Any, Any]]) -> tuple[MediaTokens, ...]:
     """Return the tokens that are not text, from pairs of a kind and a count: input, cached, then output."""
+    if not any(sides):
+        return ()
     counts = {kind: [0, 0, 0] for kind in MEDIA_KINDS}
     for side, pairs in enumerate(sides):
         for name, count in pairs:

@@ -13,7 +13,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -25,8 +25,9 @@ from agtrace.blame.loaded import code_notes_in
 from agtrace.cassettes.draft import Draft, open_draft
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.gaps import Gap
+from agtrace.cassettes.interaction import HEADER
 from agtrace.cassettes.manifest import Manifest
-from agtrace.cassettes.run import Run, cassette_name
+from agtrace.cassettes.run import WHOLE_RUN, Run, cassette_name
 from agtrace.cassettes.store import Store
 from agtrace.errors import InputError, RecordingError, UsageError
 from agtrace.intercept import scope
@@ -79,7 +80,7 @@ class SessionResult:
     notes: list[str] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     replayed: Iterable[Exchange] = ()
-    """What a replay had to play."""
+    """What a replay had to play, or what a drift played."""
     lengths: dict[str, int] = field(default_factory=dict)
     """How many exchanges each of the written cassettes holds."""
     credentials: list[str] = field(default_factory=list)
@@ -124,6 +125,7 @@ class Lifecycle:
             str(source.path.resolve()),
             drift_to=str(self.run.path.resolve()) if mode == "drift" else "",
             masks=masks,
+            has_one_sample=list(source.cassettes) == [WHOLE_RUN],
             realtime=options.realtime,
             allowed=list(options.allowed),
             model_addresses=sorted({format_address(*address_of(url)) for url in paid_urls}),
@@ -342,7 +344,7 @@ def _review_calls(session: Session, result: SessionResult) -> None:
     result.played = len(unplayed) < len(player.exchanges)
     if session.policy.plays_everything and (calls := [c for c in calls_in(unplayed) if not c.failed]):
         what = "1 recorded model call was" if len(calls) == 1 else f"{len(calls):,} recorded model calls were"
-        result.problems.append(f"{what} not played, starting with {place(calls[0].exchange)}.")
+        result.problems.append(f"{what} not played, starting with {place(player, calls[0].exchange)}.")
     if plan.mode == "replay":
         result.replayed = player.exchanges
         return
@@ -353,6 +355,10 @@ def _review_calls(session: Session, result: SessionResult) -> None:
     if result.wrote and (scrubber := session.redactor.scrubber()):
         scrubber.cassettes(files)
         result.scrubber = scrubber
+    if plan.mode == "drift":  # it has the replies that were played, and is twice as long to read
+        result.replayed = (player.exchanges[at] for at in range(len(player.exchanges)) if at in player.ledger)
+        result.lengths = {cassette_name(file): _written_exchanges(file) for file in files}
+        return
     was_paid_for = 0
     if result.whole and not session.policy.plays_everything and (result.wrote or result.played):
         was_paid_for = CallTally(calls_in(player.exchanges)).answered
@@ -361,6 +367,13 @@ def _review_calls(session: Session, result: SessionResult) -> None:
     result.calls = CallTally(calls_in(run.exchanges_in(files)))
     result.skipped_calls = max(0, was_paid_for - result.calls.billed)
     result.lengths = {cassette_name(file): run.length(file) for file in files}
+
+
+def _written_exchanges(cassette: Path) -> int:
+    """Return how many exchanges a session has written to a cassette, where each is one line."""
+    with cassette.open("rb") as file:
+        lines = sum(block.count(b"\n") for block in iter(partial(file.read, 2**18), b""))
+    return max(0, lines - HEADER.count(b"\n"))
 
 
 def sample_cassettes(folder: Path, sample: str) -> Iterator[Path]:

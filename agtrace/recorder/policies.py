@@ -41,7 +41,9 @@ class ReplayPolicy:
 
     def __init__(self, plan: SessionPlan, scratch: Path) -> None:
         self.plan = plan
-        self.player = Player(filter(self.may_play, plan.recorded_exchanges()), Masks(plan.masks), scratch)
+        playable = filter(self.may_play, plan.recorded_exchanges())
+        is_whole_run = self.plays_everything and plan.has_one_sample
+        self.player = Player(playable, Masks(plan.masks), scratch, is_whole_run=is_whole_run)
         self._misses = 0
 
     @cached_property

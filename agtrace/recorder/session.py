@@ -307,7 +307,7 @@ class Session(scope.Interceptor):
             raise
 
     def _written_live(self, exchange: Exchange) -> None:
-        for name in tuple(self.redactor.used_variables):
+        for name in self.redactor.used_variables:
             self.findings.add("credential", name)
         if self.plan.drift_to:
             self._write_drift(replace(exchange), exchange)

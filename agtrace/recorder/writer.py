@@ -18,6 +18,8 @@ from agtrace.cassettes.run import Run
 from agtrace.errors import AgtraceError, RecordingError
 from agtrace.intercept.capture import Capture
 from agtrace.intercept.guard import address_of, format_address
+from agtrace.providers.call import Call
+from agtrace.providers.recent import RecentRequests
 from agtrace.providers.registry import call_of
 from agtrace.redaction.redactor import Redactor
 
@@ -58,6 +60,8 @@ class Writer:
         self._pid = os.getpid()
         self._in_flight: dict[int, Capture] = {}
         self._waiting_lines: deque[bytes] = deque()
+        self._idle_readers: deque[RecentRequests] = deque(maxlen=1)
+        """A thread takes the reader out while it uses it."""
         self._is_scrubbing = False
         self._written_bytes = self._scrubbed_bytes = 0
         self._handled_secrets = 0
@@ -105,11 +109,20 @@ class Writer:
             self._waiting_lines.append(line)
             self._flush()
             if call:
-                self.prepare_spans().write_model_call(call, parent_span)
+                self._write_span(call, parent_span)
         except AgtraceError as error:
             self._on_failure(str(error))
             raise RecordingError(str(error)) from None
         self._on_written(exchange)
+
+    def _write_span(self, call: Call, parent_span: Any) -> None:
+        # A span names the model, which would mean parsing the whole conversation again on every turn.
+        try:
+            call.recent = self._idle_readers.pop()
+        except IndexError:
+            call.recent = RecentRequests()
+        self.prepare_spans().write_model_call(call, parent_span)
+        self._idle_readers.append(call.recent)
 
     def _flush(self) -> None:
         with self._lock:

@@ -28,11 +28,15 @@ class RecordedPlaceholders:
     """A RecordedPlaceholders knows the text before and after each placeholder in the recorded requests."""
 
     def __init__(self, exchanges: Iterable[Exchange]) -> None:
-        self._texts = {text for each in exchanges for text in (_path(each.url.encode()), each.request_body)}
+        """Read the exchanges, which must be iterable more than once. They are not kept in memory."""
+
+        def texts() -> Iterator[bytes]:
+            return (text for each in exchanges for text in (_path(each.url.encode()), each.request_body))
+
         self._befores = Substrings()
         self._places: dict[bytes, dict[bytes, set[bytes]]] = {}
-        self._holds: Callable[[bytes], bool] = cache(lambda value: any(value in text for text in self._texts))
-        for text in self._texts:
+        self._holds: Callable[[bytes], bool] = cache(lambda value: any(value in text for text in texts()))
+        for text in texts():
             if PLAIN in text:
                 self._add(_START + text + _END)
 

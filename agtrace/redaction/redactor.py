@@ -61,7 +61,8 @@ class Redactor:
         """Every value seen under a name like a secret's, whatever its shape."""
         self._by_digest: dict[bytes, str] = {}
         self._searched: dict[tuple[bytes, Place], bool] = {}
-        self._last_prompt = b""
+        self._last_prompt = self._last_without_mcp = b""
+        self._by_name: KnownSecrets | None = None
         self._recorded: RecordedPlaceholders | None = None
         self._used_for_signing: set[str] = set()
         self._has_written = False
@@ -78,11 +79,9 @@ class Redactor:
     @property
     def used_variables(self) -> set[str]:
         """Return the variables whose values were sent, for which a replay may therefore need a stand-in."""
-        replaced = self._known.replaced, self._stand_ins.replaced
-        sent = (
-            names for value, names in tuple(self._variables.items()) if any(value in one for one in replaced)
-        )
-        return self._used_for_signing.union(*sent)
+        held = set(self._variables)
+        sent = (held & self._known.replaced) | (held & self._stand_ins.replaced)
+        return self._used_for_signing.union(*map(self._variables.__getitem__, sent))
 
     def refresh(self) -> None:
         """Learn the secrets that the environment or another process has gained."""
@@ -97,6 +96,7 @@ class Redactor:
 
     def _read_environment(self) -> None:
         for name, value in self._environment.new_values():
+            self._by_name = None
             self.learn_variable(name, value)
 
     def learn_variable(self, name: str, value: str) -> None:
@@ -195,14 +195,15 @@ class Redactor:
         if "?" in exchange.url and api_of(exchange.method, exchange.url):
             self._learn_sent(Found(unquote(key), "credential") for _, key in _MODEL_KEY.findall(exchange.url))
             exchange.url = _MODEL_KEY.sub(rf"\1{REDACTED}", exchange.url)
-        if is_model_request(exchange) and (b"mcp" in body or b"MCP" in body):
+        if is_model_request(exchange) and self._mentions_mcp(body):
             body = self._without_mcp_settings(body)
         exchange.request_body = body
 
     def _redact_values(self, exchange: Exchange) -> None:
         url, body = exchange.url.encode(errors="replace"), exchange.request_body
         if is_model_request(exchange):
-            self._search(finder.likely_excerpts(self._new_part(body)), "reply")
+            previous, self._last_prompt = self._last_prompt, body
+            self._search(finder.likely_excerpts(_changed_part(body, previous)), "reply")
         elif body:
             body = self._replaced_in_place(body, "request")
         exchange.url = self._redacted(url, "request").decode()
@@ -245,21 +246,18 @@ class Redactor:
         self._redact_values(redacted := replace(stripped))
         yield redacted
         self._recorded = self._recorded or RecordedPlaceholders(recorded)
-        for value, placeholder in self._recorded.apply(
-            as_recorded := replace(stripped), self._suspected
-        ).items():
+        replaced = self._recorded.apply(as_recorded := replace(stripped), self._suspected)
+        for value, placeholder in replaced.items():
             if placeholder == LATE_PASSWORD or shapes.is_random(value):
                 self._learn(Found(value, "credential" if placeholder in (PLAIN, LATE_PASSWORD) else "unsure"))
         yield as_recorded
         # 0.1.0 went by a variable's name alone, and a mask may hide the text around its placeholders.
-        by_name = KnownSecrets()
-        for name, value in os.environ.items():
-            if secrets.is_credential_variable(name) and shapes.is_searchable(value):
-                by_name.add(value.encode(errors="replace").decode(), PLAIN)
+        by_name = self._by_name = self._by_name or _secrets_by_name()
         url, body = by_name.replace(stripped.url.encode(errors="replace")), stripped.request_body
         yield replace(stripped, url=url.decode(), request_body=by_name.replace(body))
-        self._redact_values(stripped)
-        yield stripped
+        if replaced:  # the recording may have taught us new secrets
+            self._redact_values(redacted := stripped)
+        yield redacted
 
     def restored(self, recorded: Exchange) -> Exchange:
         """Return a recorded exchange whose reply has, for each digest, the value if this process knows it."""
@@ -274,22 +272,11 @@ class Redactor:
         body = rewritten(recorded.response_body, lambda payload: PLACEHOLDER.sub(value_of, payload))
         return replace(recorded, response_body=body)
 
-    def _new_part(self, prompt: bytes) -> bytes:
-        """Return the part of a model request that differs from the previous one, which has been searched."""
-        previous, start, end = self._last_prompt, 0, len(prompt)
-        self._last_prompt, view = prompt, memoryview(prompt)
-        if min(end, len(previous)) < _BLOCK_BYTES:
-            return prompt
-        for size in (64 * _BLOCK_BYTES, 8 * _BLOCK_BYTES, _BLOCK_BYTES, _BLOCK_BYTES // 8):
-            while start + size <= end and previous.startswith(view[start : start + size], start):
-                start += size
-            while start + size <= end and previous.endswith(
-                view[end - size : end], 0, len(previous) - len(prompt) + end
-            ):
-                end -= size
-        # Widen to the nearest spaces, and past a name, so that no value is cut.
-        start, end = prompt.rfind(b" ", 0, max(0, start - 64)) + 1, prompt.find(b" ", end + 64)
-        return prompt[start:] if end < 0 else prompt[start:end]
+    def _mentions_mcp(self, prompt: bytes) -> bool:
+        changed = _changed_part(prompt, self._last_without_mcp)
+        if not (is_mentioned := b"mcp" in changed or b"MCP" in changed):
+            self._last_without_mcp = prompt
+        return is_mentioned
 
     def _search(self, data: bytes, place: Place, *, is_handed_out: bool = False) -> list[Found]:
         """Learn the secrets in the data, and return those that can be replaced only where they stand."""
@@ -361,6 +348,31 @@ class Redactor:
         self.refresh()
         late = {value: self._known.placeholders[value] for value in self.late[skip:]}
         return Scrubber(late) if late else None
+
+
+def _changed_part(prompt: bytes, previous: bytes) -> bytes:
+    """Return the part of a model request that differs from an earlier one, which has been searched."""
+    start, end, view = 0, len(prompt), memoryview(prompt)
+    if min(end, len(previous)) < _BLOCK_BYTES:
+        return prompt
+    for size in (64 * _BLOCK_BYTES, 8 * _BLOCK_BYTES, _BLOCK_BYTES, _BLOCK_BYTES // 8):
+        while start + size <= end and previous.startswith(view[start : start + size], start):
+            start += size
+        while start + size <= end and previous.endswith(
+            view[end - size : end], 0, len(previous) - len(prompt) + end
+        ):
+            end -= size
+    # Widen to the nearest spaces, and past a name, so that no value is cut.
+    start, end = prompt.rfind(b" ", 0, max(0, start - 64)) + 1, prompt.find(b" ", end + 64)
+    return prompt[start:] if end < 0 else prompt[start:end]
+
+
+def _secrets_by_name() -> KnownSecrets:
+    known = KnownSecrets()
+    for name, value in os.environ.items():
+        if secrets.is_credential_variable(name) and shapes.is_searchable(value):
+            known.add(value.encode(errors="replace").decode(), PLAIN)
+    return known
 
 
 def _placeholder(found: Found) -> bytes:

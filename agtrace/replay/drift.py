@@ -221,7 +221,7 @@ class Drift:
         return self._index.find(table_key("group of", position))[0]
 
     def _place(self, number: int) -> str:
-        return place(self._player.exchanges[self._index.find(table_key("group", number))[0]])
+        return place(self._player, self._player.exchanges[self._index.find(table_key("group", number))[0]])
 
     def _ambiguous(self, one: Candidate, other: Candidate) -> _NoCounterpartError:
         places = f"{self._place(one.number)} as {self._place(other.number)}"

@@ -24,9 +24,11 @@ _CONTEXT = 30
 _SHOWN = 3
 
 
-def place(exchange: Exchange) -> str:
-    """Return where an exchange is stored, as messages name it."""
-    return f"{Path(exchange.file).name}, interaction {exchange.index}"
+def place(player: Player, exchange: Exchange) -> str:
+    """Return how messages name a recorded exchange: by where it is stored, and by its number in `show`."""
+    stored = f"{Path(exchange.file).name}, interaction {exchange.index}"
+    number = player.call_number(exchange)
+    return f"call {number} ({stored})" if number else stored
 
 
 def explain_miss(player: Player, request: Exchange, interface: Interface = "command") -> str:
@@ -53,7 +55,7 @@ def explain_miss(player: Player, request: Exchange, interface: Interface = "comm
     position = _nearest(player, request, key)
     nearest = player.exchanges[position]
     changes = list(itertools.islice(changes_between(player.key_of(nearest), key), _SHOWN + 1))
-    lines = [f"{headline} The nearest is {place(nearest)}, which differs at:"]
+    lines = [f"{headline} The nearest is {place(player, nearest)}, which differs at:"]
     for change in changes[:_SHOWN]:
         lines += _described(change)
     if len(changes) > _SHOWN:

@@ -10,7 +10,7 @@ from zlib import crc32
 
 from agtrace.cassettes.exchange import Exchange
 from agtrace.progress_line import with_progress
-from agtrace.providers.registry import api_of, is_model_request
+from agtrace.providers.registry import api_of, calls_in, is_model_request
 from agtrace.providers.scrubbed import is_scrubbed
 from agtrace.replay.keys import RequestKey, canonical_key, exact_key, is_resent, server_of
 from agtrace.replay.ledger import Ledger
@@ -25,10 +25,13 @@ class Player:
     """A Player gives each request the answer that was recorded for it, and gives no answer twice.
 
     Every process of a session makes its own, with the same scratch folder. Only the first one reads
-    `exchanges`, so pass a lazy iterable. A position is an index into `self.exchanges`.
+    `exchanges`, so pass a lazy iterable. A position is an index into `self.exchanges`. With
+    `is_whole_run`, they are all of a run that has one sample, so their calls have the numbers of `show`.
     """
 
-    def __init__(self, exchanges: Iterable[Exchange], masks: Masks, scratch: Path) -> None:
+    def __init__(
+        self, exchanges: Iterable[Exchange], masks: Masks, scratch: Path, *, is_whole_run: bool = False
+    ) -> None:
         exact_hashes: list[int] = []
 
         def hashed(exchange: Exchange) -> Exchange:
@@ -36,6 +39,7 @@ class Player:
             return exchange
 
         self.exchanges = RecordedExchanges(exchanges if masks else map(hashed, exchanges), scratch)
+        self._is_whole_run = is_whole_run
         self.masks = masks
         self.scratch = scratch
         self.ledger = Ledger(scratch, len(self.exchanges))
@@ -81,6 +85,19 @@ class Player:
     def unplayed(self) -> list[Exchange]:
         """Return the exchanges that no process has played."""
         return [self.exchanges[position] for position in self.ledger.unplayed("", range(len(self.exchanges)))]
+
+    def call_number(self, exchange: Exchange) -> int | None:
+        """Return the number that `show` gives a recorded call, or None if that is not known."""
+        if not self._is_whole_run:
+            return None
+        return next(iter(self._call_numbers[table_key(exchange.file, exchange.index)]), None)
+
+    @cached_property
+    def _call_numbers(self) -> SharedTable:
+        billed = (call.exchange for call in calls_in(self.exchanges.as_stored()) if call.has_bill)
+        entries = ((table_key(one.file, one.index), [number]) for number, one in enumerate(billed, 1))
+        write_once(path := self.scratch / "call-numbers", lambda: SharedTable.write(path, entries))
+        return SharedTable(path)
 
     @property
     def played_any(self) -> bool:

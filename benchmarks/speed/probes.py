@@ -59,7 +59,7 @@ def miss(path: str) -> Work:
             with agtrace.replaying(path):
                 client.post("http://127.0.0.1/v1/chat/completions", json=asked)
         except agtrace.ReplayError as error:
-            return int("interaction 0," in str(error))
+            return int("interaction 0)" in str(error))
         return 0
 
     return work

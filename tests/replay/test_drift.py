@@ -106,7 +106,7 @@ def test_a_trimmed_history_is_priced(upstream, store):
         (lambda upstream: converse(upstream, "New.", turns=3), "follows the last recorded one"),
         (
             lambda upstream: [converse(upstream, "New.", turns=1) for _ in range(2)],
-            r"at model call 2 \('question 0'\): it is one more call like 0001.yaml, interaction 0",
+            r"at model call 2 \('question 0'\): it is one more call like call 1 \(0001.yaml, interaction 0\)",
         ),
         (lambda upstream: fetch("httpx2", upstream.chat_url, question("a", stream=True)), "streamed"),
         (lambda upstream: converse(upstream, "New.", turns=1), "not played"),

@@ -30,11 +30,22 @@ def test_a_question_about_peru_does_not_replay_paris(upstream, store):
         ask(upstream, "Capital of Peru?")
     assert str(raised.value).splitlines()[:4] == [
         "No recorded reply for POST /v1/chat/completions. "
-        "The nearest is 0001.yaml, interaction 0, which differs at:",
+        "The nearest is call 1 (0001.yaml, interaction 0), which differs at:",
         "  $.messages[0].content",
         "    recorded: 'Capital of France?'",
         "    now:      'Capital of Peru?'",
     ]
+
+
+def test_a_miss_names_the_call_by_its_number_in_show(upstream, store):
+    with agtrace.recording("run"):
+        httpx2.get(upstream.url)
+        ask(upstream, "Hello")
+        ask(upstream, "Capital of France?")
+    assert [call.number for call in agtrace.load("run").calls if "France" in str(call.parts)] == [2]
+    named = r"nearest is call 2 \(0001.yaml, interaction 2\)"
+    with pytest.raises(agtrace.ReplayError, match=named), agtrace.replaying("run"):
+        ask(upstream, "Capital of Peru?")
 
 
 def test_a_call_asked_three_times_and_recorded_twice_is_a_miss_that_says_so(upstream, store):

@@ -76,7 +76,8 @@ def drift(bench: Bench) -> Iterator[Line]:
         "drift": bench.agtrace("replay", run, *to_drift, "--", *program, " Be brief.", prints=done),
     }
     replayed, drifted = bench.race(contestants, rounds=3).values()
-    yield times(f"`--drift` on {turns:,} turns, whole processes", drifted.cpu, "replay", replayed.cpu, 3)
+    yield times(f"`--drift` on {turns:,} turns, wall time", drifted.wall, "replay", replayed.wall, 3)
+    yield times("the same in CPU time, on both cores", drifted.cpu, "replay", replayed.cpu)
     peak = drifted.megabytes
     yield Line("its largest process", f"{peak:.0f} MB", "", "", "under 500 MB", verdict(peak < 500))
 
