@@ -14,13 +14,14 @@ __all__ = [
     "load",
     "recording",
     "replaying",
+    "score",
     "whatif",
 ]
 
 # Every captured child imports this package, so the names load on first use, and `typing` not at all.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agtrace.api import check, diff, load, recording, replaying, whatif
+    from agtrace.api import check, diff, load, recording, replaying, score, whatif
     from agtrace.errors import AgtraceError, InputError, RecordingError, ReplayError, UsageError
     from agtrace.tasks.own.definition import McpServer, Task
 else:

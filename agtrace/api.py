@@ -4,11 +4,12 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from agtrace.cassettes.store import Store
-from agtrace.errors import RecordingError, ReplayError
+from agtrace.errors import RecordingError, ReplayError, UsageError, unknown_name
 from agtrace.report.text import printable
 from agtrace.startup_cost import garbage_collection_paused
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from agtrace.explain.diff import Diff
     from agtrace.loaded_run import LoadedRun
     from agtrace.recorder.lifecycle import Lifecycle
+    from agtrace.report.scored_runs import ScoredRuns
 
 Location = str | os.PathLike[str]
 
@@ -206,3 +208,44 @@ def check(
         max_cost,
     )
     return check(checked, budget, next(iter(compared), None), interface="python")
+
+
+def score(
+    *runs: "Location | LoadedRun",
+    baseline: "Location | LoadedRun | None" = None,
+    metric: str | None = None,
+    dir: Location | None = None,
+    task: Location | None = None,
+    **options: str | int | float,
+) -> "ScoredRuns":
+    """Score runs of one task, and compare their scores, cost and latency, as `agtrace score` does.
+
+    `task` is a task's name, or your task file, which is then run. `options` are the task's options of
+    scoring, such as `scorer="includes"`.
+    """
+    from agtrace.billing.prices import Prices
+    from agtrace.explain.named_runs import open_runs
+    from agtrace.loaded_run import LoadedRun
+    from agtrace.report.scored_runs import ScoredRuns
+    from agtrace.scoring.history import keep_scores
+    from agtrace.scoring.scoreboard import read_scoreboard
+    from agtrace.scoring.scores import task_of
+    from agtrace.tasks.registry import name_of_file, trusting
+    from agtrace.user_files import name_or_file
+
+    def reference(run: "Location | LoadedRun") -> str:
+        return os.fspath(run.run.path.absolute() if isinstance(run, LoadedRun) else run)
+
+    if not runs:
+        raise UsageError('Name the runs to score, as in `agtrace.score("base", "smolagents")`.')
+    named = name_or_file(os.fspath(task)) if task else None
+    file, name = (named, name_of_file(named)) if isinstance(named, Path) else (None, named)
+    with trusting(file if file and file.is_file() else None):
+        root, chosen = os.fspath(dir) if dir else None, None if baseline is None else reference(baseline)
+        opened, place = open_runs(root, list(map(reference, runs)), chosen, name)
+        if options:
+            known = [option.name.replace("-", "_") for option in task_of(opened[0]).options if option.scoring]
+            if unknown := sorted(options.keys() - known):
+                raise unknown_name("option of scoring", unknown[0], known)
+        board = read_scoreboard(opened, place, Prices.load(), options, metric, is_baseline_named=bool(chosen))
+        return ScoredRuns(board, [keep_scores(run.scores) for run in board.standings])

@@ -18,7 +18,7 @@ from agtrace.cassettes.manifest import MANIFEST, Manifest, Replies, RunKind
 from agtrace.cassettes.pack import PACKED_SUFFIX
 from agtrace.cassettes.progress import WATCHER, note_progress
 from agtrace.cassettes.reader import is_trace, read_cassette, read_traces, unreadable_file
-from agtrace.cassettes.sample import SampleRecord
+from agtrace.cassettes.sample import LastReply, SampleRecord
 from agtrace.errors import InputError, UsageError
 
 WHOLE_RUN = ""
@@ -46,6 +46,8 @@ class Run:
     path: Path
     """The folder with `run.json`; or a cassette, or a folder of them, that agtrace did not write."""
     manifest: Manifest = field(default_factory=lambda: Manifest(kind="imported"))
+    last_replies: dict[str, LastReply] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """By a sample's key. Whoever first reads its calls fills this in, so that scoring need not read them."""
     _lengths: dict[Path, int] = field(default_factory=dict, init=False, repr=False, compare=False)
     _file_gaps: dict[Path, list[Gap]] = field(default_factory=dict, init=False, repr=False, compare=False)
 

@@ -1,7 +1,7 @@
 """This module defines a line of `samples.jsonl`."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,3 +35,12 @@ class SampleRecord:
     def ran_to_its_end(self) -> bool:
         """Return whether the framework had its go, so that the sample can be compared with another run's."""
         return self.outcome in ("answered", "failed")
+
+
+class LastReply(NamedTuple):
+    """A LastReply is what a sample's calls show of how it ended. It is worked out, and never stored."""
+
+    ending: str
+    """A `SampleEnding`."""
+    text: str | None
+    """The text of the model's last reply, only if that was cut short or was empty."""

@@ -54,8 +54,8 @@ def command(
       agtrace check after --max-calls 4 --max-cost 0.10
     """
     from agtrace.billing.prices import Prices
-    from agtrace.cli._named_runs import open_runs
     from agtrace.explain.budget import Budget, check
+    from agtrace.explain.named_runs import open_runs
 
     runs, place = open_runs(root, [reference], baseline, task)
     with progress_bar():

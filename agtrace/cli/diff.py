@@ -40,8 +40,8 @@ def command(
       agtrace diff after before --per 1000 --format markdown
     """
     from agtrace.billing.prices import Prices
-    from agtrace.cli._named_runs import open_runs
     from agtrace.explain.diff import diff
+    from agtrace.explain.named_runs import open_runs
 
     runs, place = open_runs(root, [a], b, task)
     run_a, run_b = runs[0], runs[place]

@@ -59,7 +59,7 @@ def command(
       agtrace export smolagents -o trace.json
     """
     from agtrace.billing.prices import Prices
-    from agtrace.cli._named_runs import open_runs
+    from agtrace.explain.named_runs import open_runs
     from agtrace.report import words
     from agtrace.report.trace import RunTrace
 

@@ -45,7 +45,7 @@ def command(
 
     from agtrace.billing.prices import Prices
     from agtrace.cassettes.store import Store
-    from agtrace.cli._named_runs import open_runs
+    from agtrace.explain.named_runs import open_runs
     from agtrace.report.html.data import RunNames, gather
     from agtrace.report.html.names import short_names
     from agtrace.report.html.page import render

@@ -85,15 +85,16 @@ def command(
         raise UsageError("--data goes with --plans. A run holds its own samples, so it needs no data set.")
     else:
         from agtrace.billing.prices import Prices
-        from agtrace.cli._named_runs import open_runs
+        from agtrace.explain.named_runs import open_runs
         from agtrace.scoring.scoreboard import read_scoreboard
-        from agtrace.scoring.scores import score_runs, task_of
+        from agtrace.scoring.scores import task_of
 
         runs, place = open_runs(root, names, baseline, task)
         prices = Prices.load(price_file)
-        scored = score_runs(runs, options_for(task_of(runs[0]), given))
+        is_default = all(value is None for value in given.values())
+        options = {} if is_default else options_for(task_of(runs[0]), given)
         with progress_bar():
-            board = read_scoreboard(scored, place, prices, metric, is_baseline_named=bool(baseline))
+            board = read_scoreboard(runs, place, prices, options, metric, is_baseline_named=bool(baseline))
     earlier = [keep_scores(standing.scores) for standing in board.standings]
 
     if as_json or form == "json":
@@ -121,4 +122,4 @@ def _submission(name: str, plans: Path, metric: str | None, given: dict[str, Any
 
     task = get_task(name)
     standing = Standing(score_submission(task, plans, options_for(task, given)))
-    return Scoreboard([standing], standing, metric or task.headline)
+    return Scoreboard([standing], standing, metric or task.headline, [standing])

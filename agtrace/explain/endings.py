@@ -10,10 +10,9 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from agtrace.cassettes.run import Run
-from agtrace.cassettes.sample import SampleRecord
+from agtrace.cassettes.sample import LastReply, SampleRecord
 from agtrace.providers.call import Call
 from agtrace.providers.registry import calls_in
-from agtrace.providers.reply import Reply
 
 SampleEnding = Literal["answered", "truncated", "refused", "failed", "unsupported", "outage"]
 """How a sample ended.
@@ -49,11 +48,6 @@ class EndingFinder:
         for call in calls:
             self.add(call)
 
-    @property
-    def last_reply(self) -> Reply | None:
-        """Return the last reply that the model gave, if it gave any."""
-        return self._last_billed.reply if self._last_billed else None
-
     def add(self, call: Call) -> None:
         """Look at the next call, whatever its outcome."""
         if call.api != "embeddings":
@@ -64,10 +58,23 @@ class EndingFinder:
         """Return how the sample ended. A refusal or cut-off reply that a later reply made good is none."""
         if not record.ran_to_its_end:
             return record.outcome
-        last = self.last_reply.endings[:1] if self.last_reply else ()
+        last = self._last_billed.reply.endings[:1] if self._last_billed else ()
         if self._was_filtered or last == ("content_filter",):
             return "refused"
         return "truncated" if last == ("length",) else record.outcome
+
+    def last_reply(self, record: SampleRecord) -> LastReply:
+        """Return how the sample ended, with the text of a last reply that was cut short or was empty."""
+        ending, reply = self.ending(record), self._last_billed.reply if self._last_billed else None
+        is_unusual = reply and (ending == "truncated" or not (reply.text.strip() or reply.tool_calls))
+        return LastReply(ending, reply.text if reply and is_unusual else None)
+
+
+def last_reply_of(run: Run, key: str) -> LastReply:
+    """Return how one sample of a run ended. Its calls are read only if nothing has read them yet."""
+    if key not in run.last_replies:
+        run.last_replies[key] = EndingFinder(calls_in(run.exchanges(key))).last_reply(run.samples[key])
+    return run.last_replies[key]
 
 
 def ending_of(record: SampleRecord, calls: Iterable[Call]) -> SampleEnding:

@@ -117,6 +117,8 @@ class RunReader:
         self._dropped.end_sample()
         self._numbers.note(sample, total.calls)
         self.by_sample[sample] = whole.completed(total)
+        if record:
+            self.run.last_replies[sample] = whole.endings.last_reply(record)
 
     def _exchanges(self, sample: str) -> Iterator[Exchange]:
         for exchange in self.run.exchanges(sample):

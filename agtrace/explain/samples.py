@@ -14,7 +14,7 @@ class SampleSum:
 
     def __init__(self, record: SampleRecord | None, pricer: AlonePricer) -> None:
         self._record, self._pricer = record, pricer
-        self._endings = EndingFinder()
+        self.endings = EndingFinder()
         self._apis: dict[str, None] = {}
         pricer.start_sample(record)
 
@@ -24,7 +24,7 @@ class SampleSum:
         if call.api != "embeddings":
             self._apis[call.api] = None
         if self._record:
-            self._endings.add(call)
+            self.endings.add(call)
             if isinstance(attempt, ExplainedCall):
                 self._pricer.add(attempt)
 
@@ -32,7 +32,7 @@ class SampleSum:
         """Return the sample's totals, given the sum of its calls' totals."""
         if not (record := self._record):
             return replace(of_calls, apis=tuple(self._apis))
-        ending = self._endings.ending(record)
+        ending = self.endings.ending(record)
         return replace(
             of_calls,
             apis=tuple(self._apis),

@@ -38,7 +38,7 @@ class UndoneSum:
     def add(self, a: Totals, b: Totals, unsent_results: tuple[int, int]) -> None:
         """Take in one sample of each run, and how often each ran a tool and did not send its result back."""
         unsent = max(0, unsent_results[0]) - max(0, unsent_results[1])
-        by_a, by_b = _undone(a, b, unsent > 0), _undone(b, a, unsent < 0)
+        by_a, by_b = undone_in_sample(a, b, unsent > 0), undone_in_sample(b, a, unsent < 0)
         self._samples += 1
         self._tokens += a.input_tokens - b.input_tokens
         if by_a:
@@ -72,7 +72,8 @@ class UndoneSum:
         return planned - self._even_samples <= _FEW * planned and self._even_tokens < 0
 
 
-def _undone(ours: Totals, theirs: Totals, left_result_unsent: bool) -> UndoneKind | None:
+def undone_in_sample(ours: Totals, theirs: Totals, left_result_unsent: bool) -> UndoneKind | None:
+    """Return how one run did less of a sample than another run did, or None if it did not."""
     if "answered" in theirs.outcomes or ours.calls < theirs.calls:
         for ending in ("failed", "truncated", "refused"):
             if ending in ours.outcomes:

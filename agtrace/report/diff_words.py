@@ -40,7 +40,7 @@ _PURPOSES: dict[Purpose, str] = {
     "after_reply": "going on from a reply",
     "retry": "retrying a request that had been answered",
 }
-_UNDONE: dict[UndoneKind, str] = {
+UNDONE: dict[UndoneKind, str] = {
     "failed": "failed",
     "truncated": "was cut short",
     "refused": "was refused",
@@ -96,7 +96,7 @@ def undone_phrases(diff: Diff) -> list[str]:
             phrases.append(f"did {compared:,} of {compared + work.samples:,} samples")
         else:
             share = f" in {work.samples:,} of {compared:,} samples" if work.samples < compared else ""
-            phrases.append(_UNDONE[work.what] + share)
+            phrases.append(UNDONE[work.what] + share)
     return phrases
 
 

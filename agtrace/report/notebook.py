@@ -14,7 +14,7 @@ _MOST_ITEMS = 10
 _MOST_CHARACTERS = 1000
 _LEFT = ' style="text-align:left"'
 # Notebooks typeset what lies between two dollar signs, except under these classes.
-_NO_MATH = "tex2jax_ignore mathjax_ignore"
+NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 def overview_html(overview: Overview, path: str) -> str:
@@ -42,7 +42,7 @@ def overview_html(overview: Overview, path: str) -> str:
         _listed("Savings, each on its own and with the same replies", list(_savings(overview, path))),
         f"<p><small>{' '.join(map(_escaped, overview_words.notes(overview, totals.name)))}</small></p>",
     ]
-    return f'<div class="{_NO_MATH}">{"".join(blocks)}</div>'
+    return f'<div class="{NO_MATH}">{"".join(blocks)}</div>'
 
 
 def _escaped(text: str) -> str:

@@ -165,7 +165,7 @@ def _run_json(board: Scoreboard, standing: Standing, earlier: list[EarlierScores
             f"per_{per}": {m.quantity: estimate_json(standing.mean(m)) for m in MEASURES if m.per == per}
             for per in ("sample", "call")
         },
-        "spent_on_outages": round(standing.spent_on_outages, 12),
+        "outage_cost": round(standing.totals.outage_cost, 12),
         "compared": pairing and _pairing_json(pairing),
         "gaps": gaps_json(standing.totals.gaps),
         "earlier": [_earlier_json(before) for before in earlier],

@@ -52,7 +52,7 @@ def _sample_notes(board: Scoreboard) -> Iterator[str]:
             yield f"{run.name} is incomplete: only {ended:,} of {run.scores.planned:,} samples are scored."
         yield from dropped_settings(run.totals)
     if lost := sum(run.endings["outage"] for run in runs):
-        spent = sum(run.spent_on_outages for run in runs)
+        spent = sum(run.totals.outage_cost for run in runs)
         yield (
             f"{count(lost, 'sample')} lost to a provider outage {'is' if lost == 1 else 'are'} left out of "
             f"both score and cost{f', with the {dollars(spent)} spent there' * bool(spent)}. Run the same "

@@ -4,22 +4,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agtrace.report import scores as score_words
+from agtrace.report.diff_words import UNDONE
 from agtrace.report.text import elided
 from agtrace.report.words import count, dollars, listed
 from agtrace.scoring.differences import Difference
 from agtrace.scoring.pairing import Pairing
 from agtrace.scoring.scoreboard import Scoreboard
-from agtrace.scoring.skipped_work import Shortfall, SkippedWork
+from agtrace.scoring.skipped_work import SkippedWork
 from agtrace.scoring.standing import COST_ALONE, TOKENS, Standing
 from agtrace.scoring.statistics import can_show_a_difference
-
-_SHORTFALLS: dict[Shortfall, str] = {
-    "failed": "failed",
-    "truncated": "was cut short",
-    "refused": "was refused",
-    "no_tool": "ran no tool",
-    "no_answer_call": "never showed the model its last tool result",
-}
 
 
 class RunVerdict(NamedTuple):
@@ -132,13 +125,11 @@ def _cost_clause(board: Scoreboard, pairing: Pairing, against: str) -> tuple[boo
 
 
 def _shortfalls(skipped: SkippedWork) -> str:
-    return listed(
-        f"{_SHORTFALLS[how]} on {count(n, 'sample')}" for how, n in skipped.shortfalls.most_common()
-    )
+    return listed(f"{UNDONE[how]} in {count(n, 'sample')}" for how, n in skipped.shortfalls.most_common())
 
 
 def _remarks(board: Scoreboard, run: Standing, pairing: Pairing) -> Iterator[str]:
-    baseline = board.baseline_for(run)
+    baseline = board.baselines[run]
     if pairing.across_apis:
         yield f"across APIs: {run.api} against {baseline.api}"
     if pairing.across_models:

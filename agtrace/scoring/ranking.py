@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from agtrace.cassettes.run import Run
 from agtrace.scoring import statistics
-from agtrace.scoring.scores import SampleKeys, Scores
+from agtrace.scoring.scores import SampleKeys, judged_keys
 from agtrace.scoring.skipped_work import skipped_work
 from agtrace.scoring.standing import COST_ALONE, TOKENS, Measure, Standing
 
@@ -29,16 +30,19 @@ class Ranking:
         return len(self.standings[0].scores.ids)
 
 
-def runs_to_rank(runs: Sequence[Scores], baseline: Scores) -> tuple[list[Scores], SampleKeys]:
-    """Return the runs that can be ranked together, and the samples that all of them have.
+def runs_to_rank(runs: Sequence[Run], baseline: int) -> tuple[list[int], SampleKeys]:
+    """Return the positions of the runs that can be ranked together, and the samples that all of them have.
 
     A run with under half of the baseline's samples would take the rest away from every other run. So it is
     left out, unless that leaves nothing to compare.
     """
-    alike = [run for run in runs if run.scripted == baseline.scripted and run.keys & baseline.keys]
-    large = [run for run in alike if 2 * len(run.ids & baseline.ids) >= len(baseline.ids)]
+    keys = list(map(judged_keys, runs))
+    ids = [{run.samples[key].id for key in of_run} for run, of_run in zip(runs, keys, strict=True)]
+    replies = runs[baseline].replies
+    alike = [at for at, run in enumerate(runs) if run.replies == replies and keys[at] & keys[baseline]]
+    large = [at for at in alike if 2 * len(ids[at] & ids[baseline]) >= len(ids[baseline])]
     chosen = large if len(large) > 1 else alike
-    shared = baseline.keys.intersection(*(run.keys for run in chosen))
+    shared = keys[baseline].intersection(*(keys[at] for at in chosen))
     return (chosen, shared) if shared else ([], shared)
 
 

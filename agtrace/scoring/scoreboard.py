@@ -1,17 +1,21 @@
 """This module compares the runs of one task in score, tokens, cost and time, ready for the views."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from agtrace.billing.prices import Prices
+from agtrace.cassettes.run import Run
 from agtrace.errors import unknown_name
+from agtrace.explain.comparison import baselines_for
 from agtrace.explain.run import RunReader
 from agtrace.scoring.differences import Difference, differences
 from agtrace.scoring.pairing import Pairing, UsageDifference, usage_differences
 from agtrace.scoring.ranking import Ranking, rank, runs_to_rank
-from agtrace.scoring.scores import Scores
+from agtrace.scoring.scores import Scores, judged_keys, score_runs
 from agtrace.scoring.standing import COST, MEASURES, Measure, Standing, StandingBuilder
+from agtrace.tasks.protocol import Options
+from agtrace.tasks.registry import is_from_file, trusted_file
 
 TESTED_MEASURES = tuple(measure for measure in MEASURES if measure != COST)
 """The billed cost is not tested, because it depends on which run asked first."""
@@ -25,8 +29,10 @@ class Scoreboard:
     baseline: Standing
     metric: str
     """The one in which runs are compared."""
-    is_baseline_named: bool = False
-    """Whether the user chose the baseline. If not, a run is compared with the plain SDK on its own API."""
+    ranked: Sequence[Standing]
+    """The runs that are ranked together, each on the samples that all of them have."""
+    baselines: Mapping[Standing, Standing] = field(default_factory=dict)
+    """What each other run is compared with: the baseline, or the plain SDK's run on its own model and API."""
     _usage: dict[Measure, list[UsageDifference]] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -48,34 +54,19 @@ class Scoreboard:
         """Return whether the runs that are compared had the scripted model."""
         return self.baseline.scores.scripted
 
-    def baseline_for(self, run: Standing) -> Standing:
-        """Return the run that this one is compared with."""
-        if self.is_baseline_named or run.scores.is_plain_sdk:
-            return self.baseline
-        plain = [
-            other
-            for other in (self.baseline, *self.standings)
-            if other.scores.is_plain_sdk
-            and other.scores.scripted == self.scripted
-            and set(other.totals.models) == set(run.totals.models)
-            and other.keys & run.keys
-        ]
-        return min(plain, key=lambda other: other.api != run.api, default=self.baseline)
-
     @cached_property
     def pairings(self) -> dict[Standing, Pairing]:
         """Return each run that can be compared, with its baseline. A scripted run never meets a real one."""
-        pairs = ((run, self.baseline_for(run)) for run in self.standings if run is not self.baseline)
         return {
             run: Pairing.of(run, baseline)
-            for run, baseline in pairs
-            if run.scores.scripted == self.scripted and run.keys & baseline.keys
+            for run, baseline in self.baselines.items()
+            if run.scores.scripted == baseline.scores.scripted == self.scripted and run.keys & baseline.keys
         }
 
     @cached_property
     def differences(self) -> list[Difference]:
         """Return how each run's score differs from its baseline's."""
-        pairs = [(run.scores, self.baseline_for(run).scores) for run in self.pairings]
+        pairs = [(run.scores, self.baselines[run].scores) for run in self.pairings]
         return differences(pairs, self.metric)
 
     def usage_differences(self, measure: Measure) -> list[UsageDifference]:
@@ -87,8 +78,7 @@ class Scoreboard:
     @cached_property
     def ranking(self) -> Ranking | None:
         """Return the ranking, or None if no run has a sample to be ranked on."""
-        chosen, shared = runs_to_rank([run.scores for run in self.standings], self.baseline.scores)
-        return rank([run.on(shared) for run in self.standings if run.scores in chosen]) if chosen else None
+        return rank(self.ranked) if self.ranked else None
 
     @cached_property
     def rows(self) -> list[Standing]:
@@ -99,38 +89,64 @@ class Scoreboard:
 
 
 class ScoreboardBuilder:
-    """A ScoreboardBuilder listens while runs are read, and then gives their scoreboard."""
+    """A ScoreboardBuilder listens while runs are read, and then gives their scoreboard.
 
-    def __init__(self, runs: Sequence[tuple[Scores, RunReader]], baseline: Scores) -> None:
-        everyone = [scores for scores, _ in runs]
+    `baseline` is a position among the readers. Unless the user named it, the plain SDK's run stands for all
+    of that adapter's runs, and each other run is compared with the one on its own model and API.
+    """
+
+    def __init__(self, readers: Sequence[RunReader], baseline: int, *, is_named: bool) -> None:
+        runs = [reader.run for reader in readers]
+        keys = list(map(judged_keys, runs))
         # A run with no score, such as one that is unsupported, cannot be what the others are compared with.
-        self._baseline = next((scores for scores in (baseline, *everyone) if scores.keys), baseline)
-        baselines = [scores for scores in everyone if scores is self._baseline or scores.is_plain_sdk]
-        ranked, shared = runs_to_rank(everyone, self._baseline)
-        self._builders = []
-        for scores, reader in runs:
-            partners = everyone if scores in baselines else baselines
-            subsets = [scores.keys & other.keys for other in partners] + [shared] * (scores in ranked)
-            self._builders.append(StandingBuilder(scores, reader, subsets))
+        self._baseline = (
+            baseline if keys[baseline] else next((at for at, k in enumerate(keys) if k), baseline)
+        )
+        self._baselines = {at: self._baseline for at in range(len(runs)) if at != self._baseline}
+        plain = [run for run in runs if run.manifest.about.get("baseline")]
+        if len(plain) > 1 and runs[baseline] in plain and not is_named:
+            for at, found in enumerate(baselines_for(runs)):
+                own = runs.index(found) if found else at
+                if at in self._baselines and own != at and keys[own] & keys[at]:
+                    self._baselines[at] = own
+        self._ranked, self._shared = runs_to_rank(runs, self._baseline)
+        subsets = [[self._shared] * (at in self._ranked) for at in range(len(runs))]
+        for at, own in self._baselines.items():
+            for side in (at, own):
+                subsets[side].append(keys[at] & keys[own])
+        self._builders = list(map(StandingBuilder, readers, subsets))
 
-    def scoreboard(self, metric: str | None = None, *, is_baseline_named: bool = False) -> Scoreboard:
-        """Return the scoreboard, once every run has been read to its end."""
-        standings = [builder.standing() for builder in self._builders]
-        baseline = next(run for run in standings if run.scores is self._baseline)
-        return Scoreboard(standings, baseline, metric or self._baseline.task.headline, is_baseline_named)
+    def scoreboard(self, scored: Sequence[Scores], metric: str | None = None) -> Scoreboard:
+        """Return the scoreboard, once every run has been read to its end and scored."""
+        runs = [builder.standing(scores) for builder, scores in zip(self._builders, scored, strict=True)]
+        return Scoreboard(
+            runs,
+            runs[self._baseline],
+            metric or scored[0].task.headline,
+            [runs[at].on(self._shared) for at in self._ranked],
+            {runs[at]: runs[own] for at, own in self._baselines.items()},
+        )
 
 
 def read_scoreboard(
-    runs: Sequence[Scores],
+    runs: Sequence[Run],
     baseline: int,
     prices: Prices,
+    options: Options,
     metric: str | None = None,
     *,
     is_baseline_named: bool = False,
 ) -> Scoreboard:
-    """Read each scored run once, and return the scoreboard. `baseline` is a position among the runs."""
-    readers = [(scores, RunReader(scores.run, prices)) for scores in runs if scores.run]
-    builder = ScoreboardBuilder(readers, runs[baseline])
-    for _, reader in readers:
-        reader.read_all()
-    return builder.scoreboard(metric, is_baseline_named=is_baseline_named)
+    """Read each run once, score it, and return the scoreboard. `baseline` is a position among the runs."""
+    readers = [RunReader(run, prices) for run in runs]
+    builder = ScoreboardBuilder(readers, baseline, is_named=is_baseline_named)
+    unread = {reader.run.path: reader for reader in readers}
+
+    def read(run: Run) -> None:
+        if reader := unread.pop(run.path, None):
+            reader.read_all()
+
+    for run in runs:
+        if is_from_file(run) and not trusted_file(run):
+            read(run)  # its stored scores are checked against how each sample ended
+    return builder.scoreboard(score_runs(runs, options, before_scoring=read), metric)

@@ -78,11 +78,6 @@ class Scores:
         """Return how many samples the run was to have."""
         return max(self.run.manifest.planned_samples if self.run else 0, len(self.samples))
 
-    @property
-    def is_plain_sdk(self) -> bool:
-        """Return whether the run is of an adapter that the others are measured against."""
-        return bool(self.run and self.run.manifest.about.get("baseline"))
-
     @cached_property
     def judged(self) -> list[ScoredSample]:
         """Return the samples that count: all but those that were lost to an outage, or are unsupported."""
@@ -147,6 +142,11 @@ class Scores:
         return {k: statistics.estimate(statistics.pass_hat_k(tallies, k)) for k in range(1, most + 1)}
 
 
+def judged_keys(run: Run) -> SampleKeys:
+    """Return the keys of the samples that will count in a run's scores."""
+    return frozenset(key for key, record in run.samples.items() if record.ran_to_its_end)
+
+
 def by_sample(tallies: Iterable[tuple[str, float, float]]) -> dict[str, Observation]:
     """Pool (id, amount, out of) by id: repeats of one sample are not independent evidence."""
     sums: dict[str, tuple[float, float]] = {}
@@ -191,10 +191,13 @@ def scorable(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
     return found, reasons
 
 
-def score_runs(runs: Sequence[Run], options: Options | None = None) -> list[Scores]:
+def score_runs(
+    runs: Sequence[Run], options: Options | None = None, before_scoring: Callable[[Run], object] | None = None
+) -> list[Scores]:
     """Score runs of one task with one scorer. Options that are left out take the task's defaults.
 
     With None for the options, the scores are those that `agtrace score` last gave, so that views agree.
+    `before_scoring` is called with each run, once the runs and the options have been found fit.
     """
     tasks = list(map(task_of, runs))
     if options is None:
@@ -214,6 +217,8 @@ def score_runs(runs: Sequence[Run], options: Options | None = None) -> list[Scor
     scorers = {each: each.scorer(options) for each in dict.fromkeys(tasks)}
     scored = []
     for run, its_task in zip(runs, tasks, strict=True):
+        if before_scoring:
+            before_scoring(run)
         samples = [_scored(scorers[its_task], record, run.name) for record in records_to_score(run, its_task)]
         its_task.remember_scores(run, [(sample.record, sample.score) for sample in samples])
         scored.append(Scores(run.name, task, options, samples, run))

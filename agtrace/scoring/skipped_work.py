@@ -2,14 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
 
+from agtrace.explain.undone_work import UndoneKind, undone_in_sample
 from agtrace.scoring.scores import SampleKeys
 from agtrace.scoring.standing import Measure, Standing
-
-Shortfall = Literal["failed", "truncated", "refused", "no_tool", "no_answer_call"]
-"""How a sample was left undone. `no_tool`: it ran no tool, although the other run did. `no_answer_call`: its
-last tool results were never shown to the model."""
 
 _MOST_OF_THE_WORK = 0.8
 
@@ -18,7 +14,7 @@ _MOST_OF_THE_WORK = 0.8
 class SkippedWork:
     """SkippedWork is what a run left undone, where that makes it look cheaper than another run."""
 
-    shortfalls: Counter[Shortfall]
+    shortfalls: Counter[UndoneKind]
     """How many of the shared samples it left undone in each way."""
     done_by_both: SampleKeys
     still_cheaper: bool
@@ -30,8 +26,7 @@ def skipped_work(run: Standing, other: Standing, cost: Measure) -> SkippedWork |
 
     Both must be on the same samples. Failures that cost more than answers do not flatter a run.
     """
-    ours, theirs = _shortfalls(run, other), _shortfalls(other, run)
-    if len(ours) <= len(theirs):
+    if not (ours := _shortfalls(run, other)) or len(ours) <= len(theirs := _shortfalls(other, run)):
         return None
     done = run.keys.difference(ours, theirs)
     spent, other_spent = (_total(each, run.keys, cost) for each in (run, other))
@@ -43,17 +38,14 @@ def skipped_work(run: Standing, other: Standing, cost: Measure) -> SkippedWork |
     return SkippedWork(Counter(ours.values()), done, did_most and on_done < other_on_done)
 
 
-def _shortfalls(run: Standing, other: Standing) -> dict[str, Shortfall]:
-    found: dict[str, Shortfall] = {}
+def _shortfalls(run: Standing, other: Standing) -> dict[str, UndoneKind]:
+    found: dict[str, UndoneKind] = {}
     for key in sorted(run.keys):
-        totals = run.by_sample[key]
-        match next(iter(totals.outcomes)):
-            case "failed" | "truncated" | "refused" as ending:
-                found[key] = ending
-            case _ if key in run.ended_at_a_tool:
-                found[key] = "no_answer_call"
-            case _ if other.by_sample[key].tool_calls and not totals.tool_calls:
-                found[key] = "no_tool"
+        is_unsent = key in run.ended_at_a_tool and key not in other.ended_at_a_tool
+        kind = undone_in_sample(run.by_sample[key], other.by_sample[key], is_unsent)
+        # A real model may need a tool less often. The scripted one asks for the same tools everywhere.
+        if kind and (kind != "fewer_tools" or run.scores.scripted):
+            found[key] = kind
     return found
 
 

@@ -14,7 +14,7 @@ from agtrace.explain.run import RunReader
 from agtrace.explain.totals import Totals
 from agtrace.scoring import statistics
 from agtrace.scoring.latency import Latency, latencies
-from agtrace.scoring.scores import SampleKeys, ScoredSample, Scores, by_sample
+from agtrace.scoring.scores import SampleKeys, ScoredSample, Scores, by_sample, judged_keys
 from agtrace.scoring.statistics import Tally
 
 FEWEST_FOR_INTERVAL = 5
@@ -132,11 +132,6 @@ class Standing:
         records = (sample.record for sample in self.scores.samples)
         return commonest_errors(r.error or "no reason given" for r in records if r.outcome == "unsupported")
 
-    @property
-    def spent_on_outages(self) -> float:
-        """Return the known dollars of the calls that were answered in samples that were then lost."""
-        return sum(totals.known_cost for totals in self.by_sample.values() if "outage" in totals.outcomes)
-
     def amount(self, key: str, measure: Measure) -> float | None:
         """Return how much of a measure's quantity one sample used, or None if that is unknown."""
         found: float | None
@@ -209,25 +204,25 @@ class StandingBuilder:
     a run would be spared the first, uncached prompt whenever the other run lacks that sample.
     """
 
-    def __init__(self, scores: Scores, reader: RunReader, subsets: Iterable[SampleKeys] = ()) -> None:
-        self._scores, self._reader = scores, reader
-        self._pricers = {keys: AlonePricer() for keys in subsets if keys and keys < scores.keys}
+    def __init__(self, reader: RunReader, subsets: Iterable[SampleKeys] = ()) -> None:
+        self._reader, self._keys = reader, judged_keys(reader.run)
+        self._pricers = {keys: AlonePricer() for keys in subsets if keys and keys < self._keys}
         self._costs: defaultdict[SampleKeys, dict[str, float | None]] = defaultdict(dict)
         self._last_tools: dict[str, set[str]] = {}
         reader.listeners.append(self._add)
 
-    def standing(self) -> Standing:
+    def standing(self, scores: Scores) -> Standing:
         """Return the standing of the run, once all of it has been read."""
         reader, excused = self._reader, self._excused_gaps()
         totals = reader.totals()
         return Standing(
-            self._scores,
+            scores,
             reader.by_sample,
             totals,
             latencies(reader.run, reader.times),
             tuple(gap for gap in totals.token_gaps if gap.what not in excused),
             tuple(gap for gap in totals.cost_gaps if gap.what not in excused),
-            frozenset(filter(self._ended_at_a_tool, self._last_tools.keys() & self._scores.keys)),
+            frozenset(filter(self._ended_at_a_tool, self._keys)),
             dict(self._costs),
         )
 
@@ -247,16 +242,19 @@ class StandingBuilder:
                 self._costs[keys][key] = None if so_far is None or cost is None else round(so_far + cost, 12)
 
     def _ended_at_a_tool(self, key: str) -> bool:
-        """Return whether the last reply called a tool of the task, and not one that delivers the answer."""
-        given = dict(self._reader.run.samples[key].given.items())
-        return not self._last_tools[key].isdisjoint(given.get("tool_schema", ()))
+        """Return whether one of the task's own tools ran after the last model call."""
+        record = self._reader.run.samples[key]
+        if not record.tool_calls or self._reader.by_sample[key].calls == 1:
+            return bool(record.tool_calls)
+        called = self._last_tools.get(key)
+        return bool(called and called.intersection(dict(record.given.items()).get("tool_schema", ())))
 
     def _excused_gaps(self) -> set[str]:
         """Return the kinds of gap that leave the figures of the scored samples whole."""
         seen, in_doubt = set[str](), set[str]()
         for key, kinds in self._reader.gap_kinds.items():
             seen |= kinds
-            if key in self._scores.keys:
+            if key in self._keys:
                 # A request that was turned down is not billed, and the sample counts as failed or refused.
                 was_answered = "answered" in self._reader.by_sample[key].outcomes
                 in_doubt |= kinds if was_answered else kinds - {"refused_call"}

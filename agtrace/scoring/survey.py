@@ -37,16 +37,18 @@ class Survey:
         *,
         is_baseline_named: bool = False,
     ) -> None:
-        self.baseline, self.baselines = baseline, _baselines(runs, baseline)
+        self.baseline, self.baselines = baseline, _baselines(runs, baseline, is_named=is_baseline_named)
         """Each run's own baseline, by the run's position. A run that has none is left out."""
         self.pairs = pairs_to_compare(len(runs), baseline, self.baselines)
         self.analyses = [RunAnalysis(run, prices) for run in runs]
         chosen, self.why_unscored = scorable(runs)
         scores = score_runs(chosen, options) if chosen else []
         self.scores: dict[int, Scores] = dict(zip(map(runs.index, chosen), scores, strict=True))
-        readers = [(of_run, self.analyses[position].reader) for position, of_run in self.scores.items()]
-        self._builder = ScoreboardBuilder(readers, self.scores.get(baseline, scores[0])) if scores else None
-        self._is_baseline_named = is_baseline_named
+        readers = [self.analyses[position].reader for position in self.scores]
+        among_scored = list(self.scores).index(baseline) if baseline in self.scores else 0
+        self._builder = (
+            ScoreboardBuilder(readers, among_scored, is_named=is_baseline_named) if scores else None
+        )
         self._runs, self._prices = runs, prices
         self._against_baseline: dict[int, Diff] = {}
         self._scored = {
@@ -100,7 +102,7 @@ class Survey:
     @cached_property
     def scoreboard(self) -> Scoreboard | None:
         """Return the scoreboard, or None if no run could be scored."""
-        return self._builder.scoreboard(is_baseline_named=self._is_baseline_named) if self._builder else None
+        return self._builder.scoreboard(list(self.scores.values())) if self._builder else None
 
     @property
     def first_to_compare(self) -> int:
@@ -111,9 +113,9 @@ class Survey:
         return self.pairs[0][0] if self.pairs else self.baseline
 
 
-def _baselines(runs: Sequence[Run], chosen: int) -> dict[int, int]:
-    """The plain SDK stands for its runs on every model and API. Any other baseline is everyone's."""
-    if runs[chosen] is not baseline_of(runs):
+def _baselines(runs: Sequence[Run], chosen: int, *, is_named: bool) -> dict[int, int]:
+    """The plain SDK stands for its runs on every model and API. A named baseline is everyone's."""
+    if is_named or runs[chosen] is not baseline_of(runs):
         return dict.fromkeys(range(len(runs)), chosen)
     return {position: runs.index(found) for position, found in enumerate(baselines_for(runs)) if found}
 

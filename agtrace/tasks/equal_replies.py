@@ -9,8 +9,7 @@ from typing import Any
 
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
-from agtrace.explain.endings import EndingFinder
-from agtrace.providers.registry import calls_in
+from agtrace.explain.endings import last_reply_of
 from agtrace.tasks.protocol import BaseTask
 
 
@@ -19,22 +18,16 @@ def records_to_score(run: Run, task: BaseTask) -> list[SampleRecord]:
 
     A refusal is no answer. A cut-off or empty reply is scored on its text, unless a schema was asked for.
     """
-    records = []
-    for key, record in run.samples.items():
-        finder = EndingFinder(calls_in(run.exchanges(key)))
-        records.append(replace(record, answer=_answer(task, record, finder)))
-    return records
+    return [replace(record, answer=_answer(run, task, record)) for record in run.samples.values()]
 
 
-def _answer(task: BaseTask, record: SampleRecord, finder: EndingFinder) -> Any:
+def _answer(run: Run, task: BaseTask, record: SampleRecord) -> Any:
     if not record.ran_to_its_end:
         return None
-    ending, reply = finder.ending(record), finder.last_reply
-    is_empty = reply is not None and not reply.text.strip() and not reply.tool_calls
-    if ending == "answered" and not is_empty:
+    ending, text = last_reply_of(run, record.key)
+    if ending == "answered" and text is None:
         return record.answer
     if "output_schema" in record.given:
         # An empty reply may follow the tool call that carried the answer.
         return record.answer if ending == "answered" and record.answer != "" else None
-    has_text = reply and ending != "refused" and (is_empty or ending == "truncated")
-    return task.answer_ending_in(record, reply.text if reply and has_text else None)
+    return task.answer_ending_in(record, None if ending == "refused" else text)

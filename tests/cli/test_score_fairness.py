@@ -10,6 +10,7 @@ import orjson
 import pytest
 from click.testing import CliRunner
 
+import agtrace
 from agtrace.cassettes.run import Run
 from agtrace.cli import main
 from tests.scoring.scored_runs import chat, install_quiz, passing, stored_run
@@ -155,7 +156,7 @@ def test_an_outage_is_neither_a_wrong_answer_nor_a_saving(tmp_path, score, monke
     assert result["frontier"] == {"by": "cost", "samples": 7, "runs": ["base", "lost"]}
     assert [run["score"] for run in result["ranking"]] == [3 / 7, 3 / 7]
     lost = result["runs"][1]
-    assert (lost["metrics"], lost["spent_on_outages"]) == ({"correct": 3 / 7}, 0.001)
+    assert (lost["metrics"], lost["outage_cost"]) == ({"correct": 3 / 7}, 0.001)
     assert lost["per_sample"]["input_tokens"]["value"] == 2420
     assert "with the $0.00100 spent there" in said(score("base", "lost"))
 
@@ -186,7 +187,8 @@ def test_truncated_and_refused_samples_are_counted_as_such(tmp_path, score):
         reason = ("stop", "length", "length", "content_filter")[number]
         return [edited(chat(ASKED, input_tokens=9), lambda r: r["choices"][0].update(finish_reason=reason))]
 
-    stored_run(tmp_path, "a", ["yes", "y", ("failed", "boom"), "no"], calls=calls)
+    run = stored_run(tmp_path, "a", ["yes", "y", None, "no"], calls=calls)
+    with_records(run, outcome=lambda number: "failed" if number == 2 else "answered")
     endings = ["answered", "truncated", "truncated", "refused"]
     result = score("a", "--json")
     assert +Counter(result["outcomes"]) == Counter(endings)
@@ -215,14 +217,14 @@ def calling_a_tool(name):
             ["yes"] * 10,
             calling_a_tool("search"),
             1,
-            "never showed the model its last tool result on 10 samples",
+            "skipped the answer call in 10 samples",
         ),
-        (["yes"] * 10, None, 0, "ran no tool on 10 samples"),
+        (["yes"] * 10, None, 0, "ran no tool in 10 samples"),
         (
             [("failed", "boom")] * 5 + ["yes"] * 5,
             lambda n: two_calls(n)[: 2 * (n > 4)],
             1,
-            "failed on 5 samples",
+            "failed in 5 samples",
         ),
     ],
 )
@@ -345,3 +347,19 @@ def test_scripted_runs_get_a_cost_and_no_verdict_on_their_score(tmp_path, score)
         verdicts(score("base", "other", "--json"))["other"] == "other would cost 3.0 times as much as base."
     )
     assert " billed\n" not in score("base", "other", "--full")
+
+
+def test_python_gives_what_the_command_prints(tmp_path, score):
+    stored_run(tmp_path, "a", ["yes", "<b>"] * 4, tokens=60)
+    stored_run(tmp_path, "b", ["yep"] * 8, tokens=260)
+    found = agtrace.score("a", agtrace.load("b", dir=tmp_path), dir=tmp_path, lenient="yep")
+    verdict = "b scored 50 points higher than a, which is within noise, and cost 3.0 times as much."
+    assert found.verdicts["b"] == verdict
+    assert found.json()["runs"][1]["options"] == {"lenient": "yep"}
+    plain = agtrace.score("a", "b", dir=tmp_path, baseline="b")
+    same = ("a", "b", "--baseline", "b")
+    assert (plain.json(), str(plain)) == (score(*same, "--json"), score(*same))
+    assert (plain.csv(), plain.markdown()) == tuple(score(*same, "--format", f) for f in ("csv", "markdown"))
+    assert "said &lt;b&gt;" in plain._repr_html_()
+    with pytest.raises(agtrace.UsageError, match="Did you mean lenient"):
+        agtrace.score("a", dir=tmp_path, lenint="yep")

@@ -3,7 +3,6 @@ import pytest
 from agtrace.billing.prices import Prices
 from agtrace.scoring.failures import commonest_failures
 from agtrace.scoring.scoreboard import read_scoreboard
-from agtrace.scoring.scores import score_runs
 from agtrace.tasks.protocol import NamedCheck, Score
 from tests.scoring.scored_runs import install_quiz, stored_run
 
@@ -15,7 +14,7 @@ def failures(tmp_path, monkeypatch):
         scores = [Score({"correct": 0}, each) if isinstance(each, str) else each for each in judgements]
         install_quiz(monkeypatch).scorer = lambda options: lambda sample, answer: scores[int(sample.id)]
         run = stored_run(tmp_path, "a", answers or ["?"] * len(scores))
-        (standing,) = read_scoreboard(score_runs([run]), 0, Prices.load()).standings
+        (standing,) = read_scoreboard([run], 0, Prices.load(), {}).standings
         return [(found.samples, found.example) for found in commonest_failures(standing)]
 
     return of

@@ -1,4 +1,4 @@
-"""This module opens the runs that a command compares."""
+"""This module opens the runs that are named for comparison."""
 
 from collections.abc import Sequence
 from pathlib import Path
