@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -109,7 +109,6 @@ class SourceFiles:
         self._data_bytes = 0
         self._added: dict[str, list[SourceFile]] = {}
         """For each path that was looked at: its file, the originals it was built from, or nothing."""
-        self._known_paths: dict[str, ProcessPaths] = {}
         self._working_folders: dict[tuple[str, str], dict[str, Any]] = {}
         """By its working folder and home, the note of a child process."""
         records = list(_records(scratch))
@@ -117,7 +116,7 @@ class SourceFiles:
         for record in processes:
             self._add_stack(record)
         for record in processes:
-            paths = self._paths(record)
+            paths = _paths(record)
             for path in record["modules"]:
                 self._add(path, paths, record["started"])
             for path in record["opened"]:
@@ -181,14 +180,8 @@ class SourceFiles:
             for file in self._add_instructions(path, record):
                 file.active = True
 
-    def _paths(self, record: dict[str, Any]) -> ProcessPaths:
-        where = record["cwd"], record.get("path", []), record.get("stdlib", ""), *record["agtrace"]
-        if str(where) not in self._known_paths:
-            self._known_paths[str(where)] = ProcessPaths(*where)
-        return self._known_paths[str(where)]
-
     def _add_stack(self, record: dict[str, Any]) -> None:
-        paths = self._paths(record)
+        paths = _paths(record)
         for path, first, last in record["stack"]:
             files = self._add(path, paths, record["started"], may_be_bundle=True)
             for file in files:
@@ -200,14 +193,14 @@ class SourceFiles:
     def _add_child(self, record: dict[str, Any]) -> None:
         with contextlib.suppress(OSError, ValueError):
             for path in server_files(record["command"], record["cwd"], record["variables"]):
-                self._add(path, self._paths(record), record["started"], may_be_bundle=True, is_server=True)
+                self._add(path, _paths(record), record["started"], may_be_bundle=True, is_server=True)
         if (folders := (record["cwd"], record["variables"]["HOME"])) not in self._working_folders:
             self._working_folders[folders] = record
             for path in instructions.usual_files(*folders):
                 self._add_instructions(path, record)
 
     def _add_instructions(self, path: str, record: dict[str, Any]) -> list[SourceFile]:
-        files = self._add(path, self._paths(record), record["started"], used=False)
+        files = self._add(path, _paths(record), record["started"], used=False)
         for file in files:
             if not file.owner.package:
                 file.name = file.name or instructions.short_name(
@@ -225,10 +218,10 @@ class SourceFiles:
         may_be_bundle: bool = False,
         is_server: bool = False,
     ) -> list[SourceFile]:
-        path = os.path.normpath(os.path.join(paths.cwd, path))
+        path, owner = paths.locate(path)
         if path not in self._added:
             self._added[path] = []
-            if not path.endswith(_COMPILED) and (owner := paths.owner(path)):
+            if not path.endswith(_COMPILED) and owner:
                 with contextlib.suppress(OSError, ValueError):
                     file = SourceFile(path, owner, paths, started, used, is_server=is_server)
                     self._added[path] = self._read(file, may_be_bundle)
@@ -271,6 +264,16 @@ class SourceFiles:
             for path in self._index.listing(folder, _data_files, cached=file.owner.origin != "app"):
                 if os.path.basename(path) in mentioned or "prompt" in path[len(folder) :].lower():
                     self._add(path, file.paths, file.started, used=False)
+
+
+def _paths(record: dict[str, Any]) -> ProcessPaths:
+    return _known_paths(
+        record["cwd"], tuple(record.get("path", ())), record.get("stdlib", ""), *record["agtrace"]
+    )
+
+
+_known_paths = lru_cache(maxsize=16)(ProcessPaths)
+"""Every test of a suite has the same ones, and they remember the owner of each file."""
 
 
 def _read_text(path: str) -> str:

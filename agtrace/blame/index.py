@@ -8,7 +8,7 @@ from agtrace.blame.loaded import DATA_SUFFIXES
 from agtrace.blame.templates import ANCHOR_WORDS, Template, words
 
 _CASSETTE = re.compile(r'^interactions:|"interactions"\s*:\s*\[', re.MULTILINE)
-_LABEL = re.compile(r"\n[ \t]*([^\n:]{1,30}:) ")
+_LABEL = re.compile(r"\n[ \t]*+([^\n:]{1,30}+:) ")
 _MAX_PER_ANCHOR = 8
 _WINDOW = 2**14
 _OVERLAP = 256

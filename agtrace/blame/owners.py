@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -29,7 +30,7 @@ class ProcessPaths:
     """A ProcessPaths holds the folders of a recorded process, which may differ from this process's."""
 
     cwd: str
-    path: list[str]
+    path: Sequence[str]
     stdlib: str
     agtrace: str
     agtrace_version: str
@@ -41,6 +42,12 @@ class ProcessPaths:
         self._projects = [folder for folder in folders if folder == home or not home.startswith(folder)]
         self._targets = [f for f in self._projects if not _INSTALLED.match(f) and _metadata_folders(f)]
         self._stdlib, self._agtrace = _folder(self.stdlib), _folder(self.agtrace)
+        self.locate = lru_cache(maxsize=2**15)(self._locate)
+        """Return the absolute path of a file that the process named, and its owner."""
+
+    def _locate(self, name: str) -> tuple[str, Owner | None]:
+        file = os.path.normpath(os.path.join(self.cwd, name))  # noqa: PTH118
+        return file, self.owner(file)
 
     def owner(self, file: str) -> Owner | None:
         """Return a file's owner, or None for the standard library and for agtrace's own machinery.
