@@ -6,7 +6,7 @@ It uses the openai SDK for OpenAI's two APIs, and plain HTTP for the others, so 
 from typing import Any
 
 from agtrace.adapters._base import anthropic, chat, gemini, responses
-from agtrace.adapters.protocol import Adapter, Endpoint, Job, Limitation
+from agtrace.adapters.protocol import Adapter, Endpoint, Job
 
 _AGENTS = {"chat": chat, "responses": responses, "anthropic": anthropic, "gemini": gemini}
 
@@ -27,12 +27,5 @@ ADAPTER = Adapter(
         "anthropic": ["httpx2"],
         "gemini": ["httpx2"],
     },
-    limitations=[
-        Limitation(
-            "output_schema",
-            "before Gemini 3, a request cannot have both tools and a schema for the answer",
-            ["gemini"],
-            error="Function calling with a response mime type",
-        )
-    ],
+    limitations=(),
 )

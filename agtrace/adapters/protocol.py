@@ -112,6 +112,12 @@ class Limitation:
 API_LIMITATIONS = (
     Limitation("seed", "the Responses API takes no seed", ["responses"]),
     Limitation("seed", "Anthropic's API takes no seed", ["anthropic"]),
+    Limitation(
+        "output_schema",
+        "before Gemini 3, a request cannot have both tools and a schema for the answer",
+        ["gemini"],
+        error="Function calling with a response mime type",
+    ),
 )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Literal
 
-from agtrace.adapters.protocol import Adapter, ApiName, Feature
+from agtrace.adapters.protocol import API_LIMITATIONS, Adapter, ApiName, Feature
 
 Support = Literal["yes", "partly", "no", "unknown"]
 """`partly` means not with every model or job. `unknown` means that the adapter does not say."""
@@ -25,8 +25,11 @@ class FrameworkSupport:
 
     def supports(self, feature: Feature, api: ApiName) -> Support:
         """Return whether a job that needs the feature can be done on one of the framework's APIs."""
-        if found := [each for each in self.adapter.limitations_on(api) if each.feature == feature]:
-            return "partly" if all(each.error for each in found) else "no"
+        found = [each for each in self.adapter.limitations_on(api) if each.feature == feature]
+        if any(not each.error for each in found):
+            return "no"
+        if any(each not in API_LIMITATIONS for each in found):  # what some models refuse is not its fault
+            return "partly"
         return "unknown" if self.adapter.limitations is None else "yes"
 
 

@@ -87,7 +87,7 @@ def _limitation_notes(frameworks: Sequence[FrameworkSupport]) -> Iterator[str]:
                 names.setdefault(("* " * bool(each.error), each.reason), []).append(framework.name)
     for (star, reason), affected in names.items():
         yield f"{star}{listed(affected)}: {reason}."
-    yield f"Every framework: {listed(each.reason for each in API_LIMITATIONS)}."
+    yield f"Every framework: {'; '.join(each.reason for each in API_LIMITATIONS)}."
 
 
 def _install_notes(frameworks: Sequence[FrameworkSupport]) -> Iterator[str]:

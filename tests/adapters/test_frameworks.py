@@ -126,6 +126,14 @@ def test_what_a_framework_refuses_for_one_model_or_job_is_unsupported(framework,
     assert model.requests == []
 
 
+@pytest.mark.parametrize("framework", ["agno", "openai-agents"])
+def test_tools_with_a_schema_are_unsupported_where_gemini_refuses_them(framework):
+    message = "Function calling with a response mime type: 'application/json' is unsupported"
+    with PaidModel() as model, pytest.raises(UnsupportedError, match="Gemini 3"):
+        model.interfere = lambda number, request: refusal(400, message)
+        ask(framework, model, Job("Hi", tools=[page], output_schema=Place), "gemini-2.5-flash", "gemini")
+
+
 def test_another_failure_of_such_a_job_is_not_called_unsupported():
     with PaidModel() as model:
         model.interfere = lambda number, request: refusal(400, "The prompt is too long.")
