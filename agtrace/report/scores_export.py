@@ -9,7 +9,7 @@ from typing import Any, get_args
 from agtrace.explain.endings import SampleEnding
 from agtrace.report import markdown_text, scores_notes, scores_verdicts
 from agtrace.report import scores as score_words
-from agtrace.report.as_json import gaps_json
+from agtrace.report.as_json import dropped_settings_json, gaps_json
 from agtrace.report.markdown_text import code, escaped
 from agtrace.report.scores import ScoreTable
 from agtrace.report.scores_checks import check_labels, checks_json
@@ -168,6 +168,7 @@ def _run_json(board: Scoreboard, standing: Standing, earlier: list[EarlierScores
         "outage_cost": round(standing.totals.outage_cost, 12),
         "compared": pairing and _pairing_json(pairing),
         "gaps": gaps_json(standing.totals.gaps),
+        "dropped_settings": dropped_settings_json(standing.totals),
         "earlier": [_earlier_json(before) for before in earlier],
         "samples": [_sample_json(standing, sample) for sample in scores.samples],
     }

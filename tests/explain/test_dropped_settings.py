@@ -8,6 +8,7 @@ from agtrace.explain.dropped_settings import DroppedSetting
 from agtrace.explain.run import totals
 from tests.explain.commands import invoker, prose
 from tests.explain.runs import QUESTION, chat, program_run, search, system, task_run, tool, user
+from tests.scoring.scored_runs import install_quiz, passing, stored_run
 
 ASKED = {"temperature": 0.0, "max_tokens": 50, "seed": 7}
 SCHEMA = {"type": "object", "properties": {"height": {"type": "integer"}}}
@@ -38,6 +39,17 @@ def test_the_json_lists_them(tmp_path):
     task_run(tmp_path, "careless", {"s": search()}, settings={"seed": 7})
     [run] = json.loads(invoker(tmp_path)("ls", "--json"))["runs"]
     assert run["dropped_settings"] == [{"name": "seed", "asked": 7, "sent": None, "calls": 2}]
+
+
+def test_score_names_them_too(tmp_path, monkeypatch):
+    install_quiz(monkeypatch)
+    stored_run(tmp_path, "careless", passing(range(2), 2))
+    [manifest] = tmp_path.rglob("run.json")
+    stored = json.loads(manifest.read_text())
+    manifest.write_text(json.dumps(stored | {"settings": stored["settings"] | {"seed": 7}}))
+    invoke = invoker(tmp_path)
+    assert "careless was given seed 7, but did not send it." in prose(invoke("score", "careless"))
+    assert json.loads(invoke("score", "careless", "--json"))["dropped_settings"][0]["name"] == "seed"
 
 
 @pytest.mark.parametrize(
