@@ -24,6 +24,7 @@ def records_to_score(run: Run, task: BaseTask) -> list[SampleRecord]:
 def _answer(run: Run, task: BaseTask, record: SampleRecord) -> Any:
     if not record.ran_to_its_end:
         return None
+    record = record if record.outcome == "answered" else replace(record, answer=None)
     ending, text = last_reply_of(run, record.key)
     if ending == "answered" and text is None:
         return record.answer

@@ -9,6 +9,7 @@ import pytest
 import agtrace
 from agtrace.billing.tokens.counting import count_calls
 from agtrace.cassettes.exchange import Exchange
+from agtrace.runner.scripted.server import Response
 from tests.explain.commands import invoker, prose
 from tests.explain.runs import (
     ANSWER,
@@ -237,6 +238,27 @@ def test_the_run_that_found_the_cache_warm_gets_no_credit_for_it(tmp_path, invok
     assert "cost alone billed" in prose(invoke("ls"))
     assert "first would cost the same as base. It was billed" in prose(invoke("diff", "first", "base"))
     assert "cost alone, counted" in invoke("check", "first", "--baseline", "base", "--max-cost-increase", 0)
+
+
+class CachingModel(PaidModel):
+    """It bills a prompt's first 2,304 tokens as cached for all but the first to ask."""
+
+    def respond(self, path, key, body):
+        reply = json.loads(b"".join(super().respond(path, key, body).chunks))
+        reply["usage"]["prompt_tokens_details"] = {"cached_tokens": next(self.cached, 2304)}
+        return Response(200, [json.dumps(reply).encode()])
+
+
+def test_frameworks_side_by_side_are_billed_unequally_and_cost_the_same_alone(agtrace, tmp_path):
+    (tmp_path / "prompt.txt").write_text(TEMPLATE * 8 + "{input}")
+    options = ("--data", write_questions(tmp_path, 3), "--prompt", "prompt.txt", "--concurrency", 3)
+    with CachingModel() as paid:
+        paid.cached = iter([0])
+        screen = agtrace("record", "base", "minagent", *options, *paid.options).stdout
+    base, minagent = json.loads(agtrace("ls", "--json").stdout)["runs"]
+    assert base["cost"] != minagent["cost"]
+    assert base["cost_alone"] == minagent["cost_alone"] == max(base["cost"], minagent["cost"])
+    assert "cost alone billed" in prose(screen) and max(map(len, screen.splitlines())) <= 80
 
 
 def test_an_outage_lowers_no_multiple_and_its_bill_is_shown(tmp_path, invoke):
