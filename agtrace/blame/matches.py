@@ -168,15 +168,19 @@ def _grow_left(text: str, template: Template, start: int, first: int, limit: int
     fragments, at = template.fragments, start
     for number in range(first - 1, -1, -1):
         at = _skip_space_back(text, at, limit)
+        before_placeholder = fragments[number].separator.startswith("{")
         for separator in _spellings(fragments[number].separator):
             if text.endswith(separator, limit, at):
                 at = _skip_space_back(text, at - len(separator), limit)
+                before_placeholder = False  # the braces are literal text
                 break
         if fragment := fragments[number].text:
             if not text.endswith(fragment, limit, at) or _splits_word(text, at - len(fragment)):
                 break
-            start = at = at - len(fragment)
-            first = number
+            at -= len(fragment)
+            # In "You are {role}. {backstory}", a full stop found alone may be the backstory's own.
+            if fragments[number].words or not before_placeholder:
+                start, first = at, number
     return start, first
 
 

@@ -77,6 +77,7 @@ def test_the_words_that_open_a_line_before_a_placeholder_are_placed(project):
     project.file("app.py", 'x = f"You are {name}, the pilot of this harbour."')
     assert project.blame("You are Nemo, the pilot of this harbour.") == [
         ("app.py:1", "You are"),
+        ("crew/words.py:1", "."),
         ("app.py:1", ", the pilot of this harbour."),
     ]
 
@@ -235,3 +236,13 @@ def test_stretches_are_ordered_apart_and_within_the_text(tmp_path_factory, conte
     bounds = [0, *(bound for stretch in found for bound in (stretch.start, stretch.end)), len(text)]
     assert bounds == sorted(bounds)
     assert all(1 <= stretch.source.line <= content.count("\n") + 1 for stretch in found)
+
+
+def test_a_template_does_not_take_the_full_stop_of_what_fills_it(project):
+    project.file("app.py", f"rule = {RULE!r}")
+    project.library("crew/words.py", 'x = "You are {role}. {story}\\nYour own first aim is: {goal}"', "stack")
+    assert project.blame(f"You are Pat. {RULE}\nYour own first aim is: to moor") == [
+        ("crew/words.py:1", "You are"),
+        ("app.py:1", RULE),
+        ("crew/words.py:1", "Your own first aim is:"),
+    ]

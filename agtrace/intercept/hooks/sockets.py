@@ -28,7 +28,8 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
         path = arguments[0]
         if (
             isinstance(path, str)
-            and not path.endswith(".pyc")
+            and not path.endswith((".py", ".pyc"))
+            and "__pycache__" not in path  # the first import of a large framework would fill the list
             and len(scope.opened_files) < _MAX_OPENED_FILES
         ):
             scope.opened_files.add(path)
