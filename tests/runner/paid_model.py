@@ -5,6 +5,7 @@ import threading
 
 from agtrace.billing.tokens.counting import count_calls
 from agtrace.cassettes.exchange import Exchange
+from agtrace.providers.registry import api_of
 from agtrace.runner.model_providers import provider_of
 from agtrace.runner.scripted.server import ScriptedModel
 from agtrace.tasks.protocol import Script
@@ -30,6 +31,8 @@ class PaidModel(ScriptedModel):
         return "--api", api, "--model", provider_of(api).scripted_name, "--base-url", self.url_for(api)
 
     def respond(self, path, key, body):
+        if not api_of("POST", path):  # such as CrewAI's requests for a count of tokens
+            return super().respond(path, key, body)
         request = json.loads(body)
         with self._lock:
             self.requests.append(request)

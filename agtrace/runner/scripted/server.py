@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
 import orjson
+from cachetools import LRUCache
 
 from agtrace.adapters.protocol import ApiName
 from agtrace.billing.tokens import tokenizer
@@ -27,6 +28,7 @@ _FORMATS = {
     "anthropic": anthropic.FORMAT,
     "gemini": gemini.FORMAT,
 }
+_KEPT_BYTES = 2**27
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ class ScriptedModel:
         """`script_for` is given a request's API key, which tells jobs apart and is never recorded."""
         self._script_for = script_for
         self._on_reply = on_reply
+        self._kept: LRUCache[str, bytes] = LRUCache(_KEPT_BYTES, len)
+        """By the id of a reply of Responses: the conversation so far, which a request may continue."""
+        self._kept_lock = threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.model = self
         self._origin = f"http://127.0.0.1:{self._server.server_address[1]}"
@@ -77,6 +82,15 @@ class ScriptedModel:
             return refusal(401, "The scripted model has no script for this key.", "invalid_api_key")
         try:
             request = orjson.loads(body)
+            if wire is responses.FORMAT and (previous := request.pop("previous_response_id", None)):
+                with self._kept_lock:
+                    earlier = self._kept.get(previous)
+                if earlier is None:
+                    return refusal(
+                        400, f"No response has the id {previous!r}.", "previous_response_not_found"
+                    )
+                request["input"] = [*orjson.loads(earlier), *responses.input_items(request)]
+                body = orjson.dumps(request)
             (call,) = count_calls(
                 [Exchange("POST", self._origin + path, {"content-type": ["application/json"]}, body)]
             )
@@ -88,6 +102,10 @@ class ScriptedModel:
             reply = wire.reply(move, call.model, sent, written)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return refusal(400, f"The scripted model cannot read this request: {error!r}")
+        if wire is responses.FORMAT and request.get("store") is not False:
+            conversation = orjson.dumps([*responses.input_items(request), *reply["output"]])
+            with self._kept_lock, contextlib.suppress(ValueError):  # it is too large to keep
+                self._kept[reply["id"]] = conversation
         if self._on_reply:
             self._on_reply(Usage(sent, written))
         if request.get("stream") or ":streamGenerateContent" in path:

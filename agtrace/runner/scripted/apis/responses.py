@@ -9,6 +9,12 @@ from agtrace.runner.scripted.moves import Move
 from agtrace.runner.scripted.wire import WireFormat, event, words
 
 
+def input_items(request: Json) -> list[Json]:
+    """Return a request's input as a list of items. The API also takes one string."""
+    given = request.get("input") or []
+    return [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
+
+
 def _reply(move: Move, model: str, input_tokens: int, output_tokens: int) -> Json:
     return {
         "id": f"resp_{uuid.uuid4().hex}",
