@@ -1,10 +1,12 @@
 """This module connects to an MCP server, and offers its tools as plain functions."""
 
 import contextlib
+import importlib.util
 import inspect
 import shlex
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,7 +44,6 @@ def command_of(server: McpServer) -> list[str]:
 def connected(server: McpServer, folder: Path) -> Iterator[list[Tool]]:
     """Yield a server's tools, which work until the block ends. Raises `ConnectionError` if it has none."""
     with needs_extra("mcp", "A task with an MCP server"):
-        from mcp.client.client import Client
         from mcp.client.stdio import StdioServerParameters, stdio_client
 
     with tempfile.TemporaryFile("w+", errors="replace") as log, contextlib.ExitStack() as stack:
@@ -55,21 +56,54 @@ def connected(server: McpServer, folder: Path) -> Iterator[list[Tool]]:
         try:
             with _outside_trace():
                 portal = stack.enter_context(start_blocking_portal())
-                opening = portal.wrap_async_context_manager(
-                    Client(transport, read_timeout_seconds=_TIMEOUT_SECONDS)
-                )
+                opening = portal.wrap_async_context_manager(_client(transport))
                 client = opening.__enter__()
                 stack.callback(
                     opening.__exit__, None, None, None
                 )  # or it would wrap the block's error in a group
                 pages = [portal.call(client.list_tools)]
-                while cursor := pages[-1].next_cursor:
+                while cursor := _sent(pages[-1], "nextCursor"):
                     pages.append(portal.call(partial(client.list_tools, cursor=cursor)))
         except Exception as error:
             log.seek(0)
             last_line = log.read().strip().rpartition("\n")[2]
             raise ConnectionError(f"the MCP server gave no tools: {last_line or _cause(error)}") from None
         yield [_tool(each, partial(portal.call, client.call_tool)) for page in pages for each in page.tools]
+
+
+@contextlib.asynccontextmanager
+async def _client(transport: Any) -> AsyncIterator[Any]:
+    """Yield a client for a URL or a transport. A framework's own environment may have version 1 of mcp."""
+    if importlib.util.find_spec("mcp.client.client"):
+        from mcp.client.client import Client
+
+        async with Client(transport, read_timeout_seconds=_TIMEOUT_SECONDS) as client:
+            yield client
+        return
+    import httpx
+    from mcp.client.session import ClientSession
+    from mcp.client.streamable_http import streamable_http_client
+
+    async def refuse_listening(request: httpx.Request) -> None:
+        """Tools need no stream of notifications, and how often that reconnects would differ on replay."""
+        if request.method == "GET" and "last-event-id" not in request.headers:
+            raise ConnectionRefusedError
+
+    async with contextlib.AsyncExitStack() as stack:
+        if isinstance(transport, str):
+            hooks = {"request": [refuse_listening]}
+            http: Any = httpx.AsyncClient(timeout=_TIMEOUT_SECONDS, follow_redirects=True, event_hooks=hooks)
+            transport = streamable_http_client(transport, http_client=await stack.enter_async_context(http))
+        reading, writing, *_ = await stack.enter_async_context(transport)
+        timeout: Any = timedelta(seconds=_TIMEOUT_SECONDS)
+        session = await stack.enter_async_context(ClientSession(reading, writing, timeout))
+        await session.initialize()
+        yield session
+
+
+def _sent(message: Any, name: str) -> Any:
+    """Return a field by its name in the protocol, since versions 1 and 2 of mcp spell it differently."""
+    return message.model_dump(by_alias=True).get(name)
 
 
 def _cause(error: BaseException) -> str:
@@ -79,7 +113,7 @@ def _cause(error: BaseException) -> str:
 
 
 def _tool(listed: Any, call_tool: Callable[[str, dict[str, Any]], Any]) -> Tool:
-    fields = fields_of(listed.input_schema, listed.input_schema)
+    fields = fields_of(schema := _sent(listed, "inputSchema"), schema)
     names = {identifier(name): name for name in fields}
     parameters = [
         inspect.Parameter(
@@ -107,6 +141,6 @@ def _tool(listed: Any, call_tool: Callable[[str, dict[str, Any]], Any]) -> Tool:
         except Exception as error:
             return _cause(error)
         texts = [getattr(block, "text", f"[{block.type}]") for block in result.content]
-        return "\n".join(texts) if texts else result_text(result.structured_content)
+        return "\n".join(texts) if texts else result_text(_sent(result, "structuredContent"))
 
     return make_tool(identifier(listed.name), docstring, parameters, call)
