@@ -6,8 +6,28 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from agtrace.errors import UsageError
+
+ENVIRONMENT_MARKER = "agtrace.txt"
+"""A framework's own environment has this file, which says what the user asked for."""
+
+
+def in_own_environment() -> bool:
+    """Return whether this process is a worker in a framework's own environment."""
+    return Path(sys.prefix, ENVIRONMENT_MARKER).exists()
+
+
+def requirements_of(extra: str | None) -> list[str]:
+    """Return the requirements of one of agtrace's extras, or with None those of agtrace itself."""
+    from importlib import metadata
+
+    lines = metadata.requires("agtrace") or ()
+    if extra is None:
+        return [line for line in lines if "extra ==" not in line]
+    in_extra = re.compile(rf"""(.*?) *; *extra == ["']{re.escape(extra)}["']""")
+    return [found[1] for line in lines if (found := in_extra.fullmatch(line))]
 
 
 def install_command(requirements: Iterable[str]) -> str:
@@ -23,13 +43,9 @@ def extra_advice(extra: str) -> str:
     The command names the extra's packages. `pip install agtrace[...]` would look for agtrace on PyPI, where
     it is not, and the clone that it came from may be gone.
     """
-    from importlib import metadata
-
-    in_extra = re.compile(rf"""(.*?) *; *extra == ["']{re.escape(extra)}["']""")
-    packages = [
-        found[1] for line in metadata.requires("agtrace") or () if (found := in_extra.fullmatch(line))
-    ]
-    return f"Install agtrace's extra [{extra}] with: {install_command(packages)}"
+    if in_own_environment():
+        return "Add it to the framework's own environment with --with PACKAGE."
+    return f"Install agtrace's extra [{extra}] with: {install_command(requirements_of(extra))}"
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """This module holds what the two adapters for smolagents have in common."""
 
 import contextlib
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -59,11 +60,12 @@ def run_agent(agent_class: Any, job: Job, endpoint: Endpoint) -> Any:
 
 @contextlib.contextmanager
 def _open_model(job: Job, endpoint: Endpoint) -> Iterator[Any]:
-    from smolagents import LiteLLMModel, OpenAIModel
+    from smolagents import ApiModel, LiteLLMModel, OpenAIModel
 
+    options = {"api_key": endpoint.api_key, **job.sampling_as(max_tokens="max_completion_tokens")}
     # Its own retry sleeps for minutes, on replay too. The runner waits out rate limits for every framework.
-    options = {"api_key": endpoint.api_key, "retry": False}
-    options |= job.sampling_as(max_tokens="max_completion_tokens")
+    if "retry" in inspect.signature(ApiModel).parameters:  # older releases have none
+        options["retry"] = False
     if endpoint.api == "chat":
         model = OpenAIModel(endpoint.model, api_base=endpoint.base_url, **options)
         with model.client:

@@ -172,6 +172,13 @@ class Adapter:
     """Imported like `modules`, only for these APIs."""
     limitations: Sequence[Limitation] | None = None
     """All that the framework cannot do, besides what an API lacks. None means that nobody has checked."""
+    requirements: Sequence[str] = ()
+    """What its own environment gets, for all its APIs, such as `crewai[anthropic]>=1.15`, its own first."""
+    storage_variables: Sequence[str] = ()
+    """The variables that say where the framework keeps its files. Each is set to a temporary folder.
+
+    If there are any, then so is HOME while the framework is imported.
+    """
 
     def limitations_on(self, api: ApiName) -> list[Limitation]:
         """Return what cannot be done on an API, whether the framework or the API itself lacks it."""

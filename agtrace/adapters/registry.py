@@ -2,14 +2,15 @@
 
 import importlib
 import pkgutil
+import re
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 import agtrace.adapters
-from agtrace.adapters.protocol import Adapter
+from agtrace.adapters.protocol import Adapter, ApiName
 from agtrace.errors import UsageError, unknown_name
-from agtrace.extras import extra_advice, install_command
+from agtrace.extras import extra_advice, in_own_environment, install_command
 from agtrace.user_files import UserFileError, load, shown
 
 ENTRY_POINTS = "agtrace.adapters"
@@ -36,6 +37,40 @@ def adapter_names() -> list[str]:
     return list(dict.fromkeys([*_own_adapters(), *sorted(metadata.entry_points(group=ENTRY_POINTS).names)]))
 
 
+def default_adapter_names() -> list[str]:
+    """Return the adapters that are recorded when the user names none. They never need a download."""
+
+    def is_default(name: str) -> bool:
+        try:
+            return not get_adapter(name).own_environment
+        except UsageError:
+            return True  # whoever goes on to use it gets the error
+
+    return list(filter(is_default, adapter_names()))
+
+
+def is_built_in(name: str) -> bool:
+    """Return whether an adapter of this name comes with agtrace."""
+    return name in _own_adapters()
+
+
+def split_version(framework: str | Path) -> tuple[str | Path, str]:
+    """Return the two parts of `NAME==VERSION`. The version is empty if none is named.
+
+    Raises a `UsageError` if an adapter's name is followed by anything else.
+    """
+    if isinstance(framework, Path) or not (parts := re.fullmatch(r"(?s)([\w.-]+)([^\w./-].*)", framework)):
+        return framework, ""
+    from packaging.version import VERSION_PATTERN
+
+    name, specifier = parts.groups()
+    if re.fullmatch(rf"==(?=\d)(?!.*!){VERSION_PATTERN}", specifier, re.VERBOSE | re.IGNORECASE | re.ASCII):
+        return name, specifier.removeprefix("==")
+    if name in adapter_names():
+        raise UsageError(f"{framework!r} does not name one version. Write it as `{name}==1.2.3`.")
+    return framework, ""
+
+
 def framework_name(framework: str | Path) -> str:
     """Return the name that a framework goes by in runs and messages."""
     return framework.stem if isinstance(framework, Path) else framework
@@ -44,8 +79,9 @@ def framework_name(framework: str | Path) -> str:
 def get_adapter(name: str | Path) -> Adapter:
     """Return the adapter of a name, or run the file at a `Path`. A string never runs a file.
 
-    Raises a `UsageError` that says why there is no such adapter.
+    A version after the name is ignored. Raises a `UsageError` that says why there is no such adapter.
     """
+    name, _ = split_version(name)
     if isinstance(name, Path):
         adapter = load(name, "ADAPTER", "Adapter(run)")
         if not isinstance(adapter, Adapter) or not callable(adapter.run):
@@ -66,17 +102,29 @@ def get_adapter(name: str | Path) -> Adapter:
     raise unknown_name("framework", name, adapter_names())
 
 
-def installed_versions(name: str | Path) -> dict[str, str]:
-    """Return the version of each package that the adapter needs, or raise a `NotInstalledError`."""
+def installed_versions(name: str | Path, api: ApiName | None = None) -> dict[str, str]:
+    """Return the version of each package that the adapter needs on an API, or raise a `NotInstalledError`."""
     adapter = get_adapter(name)
+    needed = [*adapter.packages, *(adapter.api_packages.get(api, ()) if api else ())]
     try:
-        return {package: metadata.version(package) for package in adapter.packages}
-    except metadata.PackageNotFoundError:
-        raise NotInstalledError(f"{name} is not installed. {install_advice(adapter)}") from None
+        return {package: metadata.version(package) for package in needed}
+    except metadata.PackageNotFoundError as missing:
+        if missing.name in adapter.packages:
+            raise NotInstalledError(f"{name} is not installed. {install_advice(adapter)}") from None
+        raise NotInstalledError(
+            f"{framework_name(name)} needs {missing.name} for the API `{api}`. "
+            f"Install it with: {install_command(needed[len(adapter.packages) :])}"
+        ) from None
 
 
 def install_advice(adapter: Adapter) -> str:
     """Return a sentence that says how to install what the adapter needs, or "" if it needs nothing."""
+    if in_own_environment():
+        return (
+            "The adapter is written for the framework's current release. Name a later version, or give this "
+            "one the dependencies of its time, as in `--with 'openai<2'`."
+        )
     if adapter.extra:
         return extra_advice(adapter.extra)
-    return f"Install it with: {install_command(adapter.packages)}" if adapter.packages else ""
+    packages = adapter.requirements or adapter.packages
+    return f"Install it with: {install_command(packages)}" if packages else ""

@@ -11,7 +11,7 @@ import click
 
 from agtrace.adapters.registry import (
     NotInstalledError,
-    adapter_names,
+    default_adapter_names,
     framework_name,
     get_adapter,
     installed_versions,
@@ -31,6 +31,7 @@ from agtrace.report.text import printable
 from agtrace.report.words import count, dollars
 from agtrace.runner import record as recording
 from agtrace.runner import replay as replaying
+from agtrace.runner.environments.choosing import may_have_own
 from agtrace.runner.grid import plan_grid
 from agtrace.runner.model import Model
 from agtrace.runner.plan import SamplePlan
@@ -38,8 +39,10 @@ from agtrace.tasks.registry import trusting
 from agtrace.user_files import name_or_file
 
 
-def choose(named: Sequence[str], run_name: str | None) -> dict[str | Path, str]:
-    """Return the name of each framework's run. With none named, choose all that are installed."""
+def choose(
+    named: Sequence[str], run_name: str | None, models: Sequence[Model] = (), added: Sequence[str] = ()
+) -> dict[str | Path, str]:
+    """Return the name of each framework's run. With none named, choose the defaults that are installed."""
     typed = map(name_or_file, named)
     frameworks = list(dict.fromkeys(each.resolve() if isinstance(each, Path) else each for each in typed))
     if run_name is not None and len(frameworks) != 1:
@@ -47,24 +50,38 @@ def choose(named: Sequence[str], run_name: str | None) -> dict[str | Path, str]:
             "--name names one run. Give one framework; or, to record a command, put `--` before it."
         )
     for framework in frameworks:
-        installed_versions(framework)
+        if not may_have_own(framework):
+            installed_versions(framework)
+    _require_use_for(added, frameworks)
     return {
         framework: framework_name(framework) if run_name is None else run_name
-        for framework in frameworks or _installed()
+        for framework in frameworks or _installed(models)
     }
 
 
-def _installed() -> list[str]:
+def _require_use_for(added: Sequence[str], frameworks: Sequence[str | Path]) -> None:
+    if added and not any(map(may_have_own, frameworks)):
+        raise UsageError(
+            "--with adds to a framework's own environment, and this command names no framework that has one. "
+            "Name one, as in `smolagents==1.20.0` or `crewai`, or install the package beside agtrace."
+        )
+
+
+def _installed(models: Sequence[Model]) -> list[str]:
     installed, missing = [], []
-    for framework in adapter_names():
+    for framework in default_adapter_names():
+        is_present = False
         try:
             installed_versions(framework)
+            is_present = True
+            for model in models:
+                installed_versions(framework, model.for_adapter(get_adapter(framework)).api)
             installed.append(framework)
         except UsageError as error:
-            if isinstance(error, NotInstalledError) and get_adapter(framework).extra:
+            if isinstance(error, NotInstalledError) and not is_present and get_adapter(framework).extra:
                 missing.append(framework)
             else:
-                say(str(error))
+                say(f"Left out: {error}" if is_present else str(error))
     if missing:
         say(f"Not installed, and so left out: {', '.join(missing)}. {extra_advice('all')}")
     return installed
@@ -129,12 +146,18 @@ def _prepare_table(model: Model, prices: Prices) -> None:
 
 
 def replay(
-    store: Store, run: Run, options: RunOptions, drift: str | None, adapter: Path | None = None
+    store: Store,
+    run: Run,
+    options: RunOptions,
+    drift: str | None,
+    adapter: str | Path | None = None,
+    added: Sequence[str] = (),
 ) -> int:
     """Replay a framework's run, say how it went, and return the exit status."""
+    _require_use_for(added, [adapter] if adapter else [])
     options = replace(options, isolated=not options.allowed and isolation.is_available())
     with ProgressBars(say) as bars:
-        result = replaying.replay(store, run, options, bars, drift, adapter)
+        result = replaying.replay(store, run, options, bars, drift, adapter, added)
     for message in (*result.notes, *result.problems):
         say(message)
     if not result.exit_status:

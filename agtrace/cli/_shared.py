@@ -58,6 +58,13 @@ allow_option = click.option(
     metavar="HOST[:PORT]",
     help="Leave this host's traffic live and unrecorded, as for a database.",
 )
+with_option = click.option(
+    "--with",
+    "added",
+    multiple=True,
+    metavar="PACKAGE",
+    help="Also install this in a framework's own environment, as in pandas or openai==2.9.0.",
+)
 
 
 def _complete_run(ctx: click.Context, param: click.Parameter, typed: str) -> list[Any]:

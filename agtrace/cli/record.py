@@ -13,7 +13,14 @@ from click.core import ParameterSource
 from agtrace.adapters.protocol import ApiName
 from agtrace.cli._explain_options import prices_option, tokenizer_option
 from agtrace.cli._export_option import export_option
-from agtrace.cli._shared import WrappingCommand, allow_option, complete_task, mask_option, store_option
+from agtrace.cli._shared import (
+    WrappingCommand,
+    allow_option,
+    complete_task,
+    mask_option,
+    store_option,
+    with_option,
+)
 from agtrace.cli._task_options import TaskCommand, options_for
 from agtrace.errors import UsageError, unknown_name
 
@@ -89,6 +96,7 @@ def _complete_framework(ctx: click.Context, param: click.Parameter, typed: str) 
 @_option(
     "--base-url", metavar="URL", help="Where the model is.  [default: $OPENAI_BASE_URL, or the API's own]"
 )
+@with_option
 @_option("--limit", type=_COUNT, metavar="N", help="Take only the first N samples.")
 @_option("--repeats", type=_COUNT, metavar="N", help="Run each sample N times.  [default: the task's]")
 @_option(
@@ -117,13 +125,16 @@ def _complete_framework(ctx: click.Context, param: click.Parameter, typed: str) 
 def command(ctx: click.Context, /, root: str | None, name: str | None, force: bool, **given: Any) -> None:
     """Record frameworks doing a task, or any command. With no arguments, every framework does `search`.
 
-    A FRAMEWORK is an adapter's name, or a Python file that sets ADAPTER.
+    A FRAMEWORK is an adapter's name, or a Python file that sets ADAPTER. NAME==VERSION, and crewai,
+    google-adk, strands and agent-framework, are installed with uv in environments of their own: see
+    `agtrace env`.
 
     \b
     Example:
       agtrace record
       agtrace record base smolagents --task sudoku --model gpt-4.1 --max-cost 2
       agtrace record base tuned.py --task support.py --model gpt-4.1 --model gpt-4.1-mini
+      agtrace record base crewai smolagents==1.20.0
       agtrace record --name before -- python my_agent.py
     """
     from agtrace.cassettes.store import Store
@@ -144,16 +155,18 @@ def command(ctx: click.Context, /, root: str | None, name: str | None, force: bo
 
 
 def _refuse_bare_command(words: Sequence[str] | None) -> None:
-    from agtrace.adapters.registry import adapter_names
+    from agtrace.adapters.registry import adapter_names, split_version
     from agtrace.user_files import defines, name_or_file
 
-    if not words or words[0] in adapter_names():
+    if not words or split_version(name_or_file(words[0]))[0] in adapter_names():
         return
     if isinstance(file := name_or_file(words[0]), Path) and file.is_file():
         if defines(file, "ADAPTER"):
             return
         if defines(file, "TASK"):
             raise UsageError(f"{words[0]} is a task, not an adapter. Put --task before it.")
+    if split_version(file)[1]:
+        return  # a mistyped name, which is no command
     if shutil.which(words[0]) or any("." in word or "/" in word for word in words):
         raise UsageError(
             f"{unknown_name('framework', words[0], adapter_names())} To record a command, put `--` before "
@@ -180,6 +193,7 @@ def _record_frameworks(
     models: tuple[str, ...],
     api: ApiName | None,
     base_url: str | None,
+    added: tuple[str, ...],
     limit: int | None,
     repeats: int | None,
     concurrency: int,
@@ -203,7 +217,7 @@ def _record_frameworks(
     ]
     chosen_task = get_task(name_or_file(task or ("custom" if given.get("data") else "search")))
     options, part = options_for(chosen_task, given), Shard.parse(shard)
-    names = _frameworks.choose(frameworks, name)
+    names = _frameworks.choose(frameworks, name, chosen_models, added)
     plan = make_plan(chosen_task, options, scripted=not models, limit=limit, repeats=repeats, shard=part)
     return _frameworks.record(
         store,
@@ -214,4 +228,5 @@ def _record_frameworks(
         run_options,
         concurrency=concurrency,
         max_cost=max_cost,
+        added=added,
     )

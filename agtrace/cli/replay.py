@@ -13,6 +13,7 @@ from agtrace.cli._shared import (
     run_argument,
     store_option,
     task_option,
+    with_option,
 )
 from agtrace.errors import UsageError
 
@@ -24,9 +25,11 @@ from agtrace.errors import UsageError
 @task_option
 @click.option(
     "--adapter",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Run this adapter file. A run that was recorded with one needs it.",
+    metavar="FILE.py|NAME==VERSION",
+    help="Run this adapter file, which a run that was recorded with one needs. Or run this version of the "
+    "run's framework, and install it if need be.",
 )
+@with_option
 @mask_option
 @allow_option
 @realtime_option
@@ -40,7 +43,8 @@ def command(
     name: str,
     program: list[str],
     task: str | None,
-    adapter: Path | None,
+    adapter: str | None,
+    added: tuple[str, ...],
     masks: tuple[str, ...],
     allowed: tuple[str, ...],
     realtime: bool,
@@ -56,6 +60,7 @@ def command(
     \b
     Examples:
       agtrace replay smolagents
+      agtrace replay smolagents --adapter smolagents==1.20.0 --drift older
       agtrace replay before -- python my_agent.py
       agtrace replay before --drift edited -- python my_agent.py
     """
@@ -72,15 +77,19 @@ def command(
     options = RunOptions(masks, allowed, force, resume, realtime)
     if run.kind == "task":
         from agtrace.cli import _frameworks
+        from agtrace.user_files import name_or_file
 
         if program or resume:
             raise UsageError(
                 f"{run.name!r} is a framework's run, which takes no command and no --resume. "
                 "To finish it, run its `agtrace record` command again."
             )
-        ctx.exit(_frameworks.replay(store, run, options, drift, adapter and adapter.resolve()))
-    if adapter:
-        raise UsageError(f"--adapter is for a framework's run, and {run.name!r} is not one.")
+        named = name_or_file(adapter) if adapter else None
+        named = named.resolve() if isinstance(named, Path) else named
+        ctx.exit(_frameworks.replay(store, run, options, drift, named, added))
+    if adapter or added:
+        option = "--adapter" if adapter else "--with"
+        raise UsageError(f"{option} is for a framework's run, and {run.name!r} is not one.")
     from agtrace.cli import _program
 
     ctx.exit(_program.replay(store, run, program, options, drift))

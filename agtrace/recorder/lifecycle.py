@@ -9,7 +9,6 @@ Commands, the proxy, Python blocks, pytest and the task runner all go through th
 
 import contextlib
 import itertools
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -42,6 +41,7 @@ from agtrace.recorder.policies import POLICIES
 from agtrace.recorder.session import Session
 from agtrace.replay.masks import Masks
 from agtrace.replay.miss import place
+from agtrace.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from agtrace.otel.tracing import Spans
@@ -278,7 +278,7 @@ def blaming(
     plan: SessionPlan, run: Run, writer: str = "", background: "BackgroundBlame | None" = None
 ) -> Iterator[SessionPlan]:
     """Yield a plan under which processes note their code. Afterwards, store who wrote each prompt."""
-    with tempfile.TemporaryDirectory(prefix="agtrace-") as folder:
+    with scratch_folder() as folder:
         code_notes_in(folder)  # files that change from now on are the program's output, and not its prompts
         before = run.reopened().files
         if background and not before:
@@ -296,7 +296,7 @@ def blaming(
 @contextlib.contextmanager
 def open_session(plan: SessionPlan, spans: "Spans | None" = None) -> Iterator[tuple[Session, SessionResult]]:
     """Yield a new session and its result. Set `succeeded` on the result; the rest is filled in on leaving."""
-    with tempfile.TemporaryDirectory(prefix="agtrace-", ignore_cleanup_errors=True) as folder:
+    with scratch_folder() as folder:
         if POLICIES[plan.mode].goes_live:
             plan = replace(
                 plan, interrupted=list(InFlightLog(Path(plan.source), plan.sample).lost().elements())

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import platform
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from agtrace.cassettes.run import Run
 from agtrace.recorder.lifecycle import Lifecycle, SessionResult, blaming, gaps_so_far, open_session
 from agtrace.recorder.plan import SessionPlan
 from agtrace.recorder.session import Session
+from agtrace.scratch import scratch_folder
 
 
 @dataclass
@@ -81,7 +81,7 @@ def open_program(
     with opening as lifecycle, contextlib.ExitStack() as stack:
         plan, spans, result = lifecycle.plan.playing(lifecycle.source.files), None, SessionResult()
         if measure and plan.masks and plan.cassettes and not plan.drift_to:
-            plan = _measured(plan, stack.enter_context(tempfile.TemporaryDirectory(prefix="agtrace-")))
+            plan = _measured(plan, stack.enter_context(scratch_folder()))
 
         def finish() -> None:
             if needs_calls and lifecycle.draft and not result.problems:

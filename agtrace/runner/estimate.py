@@ -9,6 +9,8 @@ from agtrace.cassettes import exact_json
 from agtrace.cassettes.manifest import HASH_SEED
 from agtrace.providers.reply import Usage
 from agtrace.runner.coordinator import Coordinator, Progress
+from agtrace.runner.environments.choosing import with_import_advice
+from agtrace.runner.environments.installed import PythonEnvironment
 from agtrace.runner.model import Model
 from agtrace.runner.plan import PlannedRun, PlannedSample
 from agtrace.runner.pool import Channel, WorkerResult, run_workers
@@ -59,6 +61,7 @@ class _DryRunJob:
 def estimate(
     task: str | Path,
     runs: Mapping[str, PlannedRun],
+    environments: Mapping[str, PythonEnvironment],
     pending: Mapping[str, Sequence[PlannedSample]],
     prices: Prices,
     progress: Progress,
@@ -73,9 +76,12 @@ def estimate(
         name: _DryRunJob(runs[name].framework, task, runs[name].model.for_dry_run(), few)
         for name, few in chosen.items()
     }
-    run_workers(jobs, coordinator, HASH_SEED)
+    run_workers(jobs, environments, coordinator, HASH_SEED)
     if coordinator.stop_reason:
-        raise UserFileError(f"{coordinator.stop_reason}\nThis came up in a dry run, so nothing was spent.")
+        mistake = coordinator.stop_reason
+        if any(each.folder for each in environments.values()):
+            mistake = with_import_advice(mistake)
+        raise UserFileError(f"{mistake}\nThis came up in a dry run, so nothing was spent.")
     calls = [
         (len(pending[name]) / len(chosen[name]), usage, runs[name].model.cost_of(usage, prices))
         for name, usages in coordinator.dry_runs.items()

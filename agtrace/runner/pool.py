@@ -4,16 +4,23 @@ import contextlib
 import gc
 import multiprocessing
 import os
+import pickle
+import shutil
 import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from multiprocessing.connection import wait
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from agtrace.errors import AgtraceError
 from agtrace.intercept.isolation import isolate_this_process
 from agtrace.runner.coordinator import Coordinator
+from agtrace.runner.environments.installed import PythonEnvironment
+from agtrace.scratch import keep_scratch_in, scratch_folder
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -61,34 +68,93 @@ class WorkerJob(Protocol):
         """Do the work."""
 
 
-def run_workers(
-    jobs: Mapping[str, WorkerJob], coordinator: Coordinator, hash_seed: int, *, isolated: bool = False
-) -> dict[str, WorkerResult]:
-    """Run the jobs side by side, and return when all have ended. No worker outlives this call.
+@dataclass(frozen=True)
+class _Assignment:
+    """An _Assignment is all that a new worker is told."""
 
-    With `isolated`, each worker and its children have no network.
+    job: bytes
+    """Pickled by itself, so that a worker which cannot load it can still say why."""
+    variables: dict[str, str]
+    scratch: str
+    isolated: bool
+
+
+class _EnvironmentProcess:
+    """An _EnvironmentProcess is a worker in an environment of its own, with the methods of a `Process`.
+
+    multiprocessing cannot start one, because it gives every child the parent's `sys.path`.
     """
-    context = _context(len(jobs))
+
+    def __init__(self, python: Path, connection: Connection, assignment: _Assignment) -> None:
+        startup = Path(__file__).with_name("environments") / "startup.py"
+        self._process = subprocess.Popen(
+            [python, startup, str(connection.fileno())],
+            stdin=subprocess.PIPE,
+            pass_fds=[connection.fileno()],
+            env={name: value for name, value in assignment.variables.items() if name != "PYTHONPATH"},
+            start_new_session=True,  # or a Ctrl-C during its start would print a traceback
+        )
+        assert self._process.stdin
+        self._stdin = self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # if it has died, the first read says so
+            pickle.dump((assignment, sys.executable), self._stdin)
+            self._stdin.flush()
+
+    @property
+    def exitcode(self) -> int | None:
+        return self._process.returncode
+
+    def kill(self) -> None:
+        self._process.kill()
+        with contextlib.suppress(BrokenPipeError):
+            self._stdin.close()
+
+    def join(self, timeout: float | None = None) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout)
+
+
+def run_workers(
+    jobs: Mapping[str, WorkerJob],
+    environments: Mapping[str, PythonEnvironment],
+    coordinator: Coordinator,
+    hash_seed: int,
+    *,
+    isolated: bool = False,
+) -> dict[str, WorkerResult]:
+    """Run the jobs side by side, each in the environment of its name, and return when all have ended.
+
+    No worker or working file outlives this call. With `isolated`, a worker and its children have no network.
+    """
+    context = _context(sum(not environments[name].folder for name in jobs))
     workers, results = {}, {}
-    try:
-        with _environment(PYTHONHASHSEED=str(hash_seed), PYTHONSAFEPATH="1"):
+    with contextlib.ExitStack() as stack:
+        # multiprocessing has no other way to pass variables to a new interpreter.
+        with variables_set(PYTHONHASHSEED=str(hash_seed), PYTHONSAFEPATH="1"):
             for name, job in jobs.items():
                 ours, theirs = context.Pipe()
-                process = context.Process(target=_main, args=(theirs, dict(os.environ), job, isolated))
-                process.start()
+                scratch = stack.enter_context(scratch_folder())
+                assignment = _Assignment(pickle.dumps(job), dict(os.environ), scratch, isolated)
+                if environments[name].folder:
+                    process: Any = _EnvironmentProcess(environments[name].python, theirs, assignment)
+                else:
+                    process = context.Process(target=_work_beside_agtrace, args=(theirs, assignment))
+                    process.start()
+                stack.callback(process.join)
+                stack.callback(process.kill)
                 workers[ours] = name, process
                 theirs.close()
-        while waiting := [ours for ours, (name, _) in workers.items() if name not in results]:
-            for ours in wait(waiting):
-                name, process = workers[ours]
-                if result := _serve(ours, name, process, coordinator):
-                    results[name] = result
-                    process.kill()
-                    coordinator.worker_ended(name)
-    finally:
-        for _, process in workers.values():
-            process.kill()
-            process.join()
+        try:
+            while waiting := [ours for ours, (name, _) in workers.items() if name not in results]:
+                for ours in wait(waiting):
+                    name, process = workers[ours]
+                    if result := _serve(ours, name, process, coordinator):
+                        results[name] = result
+                        process.kill()
+                        coordinator.worker_ended(name)
+        finally:
+            for _, process in workers.values():  # all at once, so that none spends while another is awaited
+                process.kill()
     return {name: results[name] for name in jobs}
 
 
@@ -108,7 +174,7 @@ def _serve(connection: Any, name: str, process: Any, coordinator: Coordinator) -
 
 
 def _context(workers: int) -> Any:
-    if workers == 1 or "forkserver" not in multiprocessing.get_all_start_methods():
+    if workers <= 1 or "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([f"{__package__}.preload"])
@@ -116,14 +182,15 @@ def _context(workers: int) -> Any:
 
 
 @contextlib.contextmanager
-def _environment(**variables: str) -> Iterator[None]:
-    """Set variables for a while. multiprocessing has no other way to pass them to a new interpreter."""
-    before = dict(os.environ)
+def variables_set(**variables: str) -> Iterator[None]:
+    """Set these environment variables within the block, and leave all others alone."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     try:
         yield
     finally:
-        os.environ.clear()
+        for name in variables:
+            os.environ.pop(name, None)
         os.environ.update(before)
 
 
@@ -135,28 +202,55 @@ def leave_terminal() -> None:
             os.dup2(nowhere.fileno(), descriptor)
 
 
-def _main(connection: Any, environment: dict[str, str], job: WorkerJob, isolated: bool) -> None:
-    leave_terminal()
-    if isolated:
-        isolate_this_process()
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    os.environ.clear()  # a fork has that of the process it came from, which may be older than this command
-    os.environ.update(environment)
+def _work_beside_agtrace(connection: Any, assignment: _Assignment) -> None:
     # The recorder tells a pool's workers apart by number. Ours depends on which frameworks run with it.
     multiprocessing.current_process()._identity = ()
+    parent = multiprocessing.parent_process()
+    assert parent
+    _work(connection, assignment, parent.join)
+
+
+def work_in_environment(descriptor: int) -> None:
+    """Be the worker of an `_EnvironmentProcess`, whose connection has this file descriptor."""
+    os.set_inheritable(descriptor, False)
+    from_parent = os.fdopen(os.dup(0), "rb")  # only the parent's death closes it
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    # What a task starts with `sys.executable`, such as an MCP server, needs the user's own packages.
+    assignment, sys.executable = pickle.load(from_parent)
+    # These come last, so that the framework is the one that was installed for the run.
+    sys.path += map(
+        os.path.abspath, filter(None, assignment.variables.get("PYTHONPATH", "").split(os.pathsep))
+    )
+    _work(Connection(descriptor), assignment, from_parent.read)
+
+
+def _work(connection: Any, assignment: _Assignment, wait_for_parent: Callable[[], object]) -> None:
+    def die_with_parent() -> None:
+        """A command that was killed must not go on spending, or writing to a run that it no longer holds."""
+        wait_for_parent()
+        leave()
+
+    def leave() -> None:
+        shutil.rmtree(assignment.scratch, ignore_errors=True)
+        os._exit(1)
+
+    leave_terminal()
+    if assignment.isolated:
+        isolate_this_process()
+    keep_scratch_in(assignment.scratch)
+    threading.Thread(target=die_with_parent, daemon=True).start()
+    os.environ.clear()  # a fork has that of the process it came from, which may be older than this command
+    os.environ.update(assignment.variables)
     gc.set_threshold(100_000)  # the default spends much of a framework's import on finding no garbage
     channel = Channel(connection)
     try:
-        result = job.run(channel)
+        result = pickle.loads(assignment.job).run(channel)
     except AgtraceError as error:
         result = WorkerResult([str(error)], error.exit_status)
     except Exception as error:
         result = WorkerResult([f"{type(error).__name__}: {error}"], 1)
-    channel.end(result)
-
-
-def _die_with_parent() -> None:
-    """A command that was killed must not go on spending, or writing to a run that it no longer holds."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    try:
+        channel.end(result)
+    finally:  # reached only if the command has died
+        leave()

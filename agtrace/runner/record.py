@@ -6,14 +6,14 @@ import shutil
 import signal
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from agtrace.adapters.about import about_adapter
-from agtrace.adapters.registry import framework_name, get_adapter, installed_versions
+from agtrace.adapters.protocol import ApiName
+from agtrace.adapters.registry import framework_name, get_adapter, split_version
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.draft import Draft
 from agtrace.cassettes.manifest import HASH_SEED, MANIFEST, Manifest, Replies
@@ -24,6 +24,12 @@ from agtrace.errors import InputError, UsageError
 from agtrace.providers.reply import Usage
 from agtrace.recorder.lifecycle import Lifecycle, RunOptions, SessionResult, recording
 from agtrace.runner.coordinator import INTERRUPTED, Coordinator, Progress
+from agtrace.runner.environments.choosing import (
+    named_environment,
+    request_shaping_packages,
+    with_import_advice,
+)
+from agtrace.runner.environments.installed import PythonEnvironment
 from agtrace.runner.estimate import CostEstimate, estimate
 from agtrace.runner.model import Model
 from agtrace.runner.plan import PlannedRun, PlannedSample, SamplePlan
@@ -55,10 +61,12 @@ def record(
     *,
     concurrency: int = 1,
     max_cost: float | None = None,
+    added: Sequence[str] = (),
 ) -> dict[str, RecordedRun]:
     """Record the runs side by side, under one cost limit. Their keys are what progress calls them.
 
     Whatever can be refused is refused before anything is spent. `announce` gets the estimate of paid runs.
+    `added` is what to install in the frameworks' own environments, besides the frameworks.
     """
     is_paid = any(each.model.endpoint for each in runs.values())
     if is_paid and max_cost is not None:
@@ -66,10 +74,18 @@ def record(
             _require_price(each.model, prices)
     replies: Replies = "live" if is_paid else "scripted"
     task = plan.task.reference
+    for each in runs.values():
+        store.folder(each.name)  # a name that is not allowed is refused before anything is installed
+    environments = {
+        label: named_environment(each.framework, each.model.api, added, progress.notice)
+        for label, each in runs.items()
+    }
     with contextlib.ExitStack() as stack:
         manifests = {
             label: manifest_for(
                 each.framework,
+                each.model.api,
+                environments[label],
                 plan.task,
                 replies,
                 each.model.settings(get_adapter(each.framework)) | plan.settings,
@@ -84,7 +100,7 @@ def record(
             label: _pending_samples(each.draft, plan) for label, each in lifecycles.items() if each.draft
         }
         if is_paid:
-            announce(estimate(task, runs, pending, prices, progress))
+            announce(estimate(task, runs, environments, pending, prices, progress))
         jobs = {}
         for label, samples in pending.items():
             progress.plan(label, len(plan.samples) - len(samples), len(plan.samples))
@@ -102,7 +118,10 @@ def record(
                 )
         coordinator = Coordinator(progress, max_cost if is_paid else None)
         with _stopping_gently(coordinator, progress) if is_paid else contextlib.nullcontext():
-            results = run_workers(jobs, coordinator, HASH_SEED)
+            results = run_workers(jobs, environments, coordinator, HASH_SEED)
+        for label, result in results.items():
+            if environments[label].folder:
+                result.problems = list(map(with_import_advice, result.problems))
         return {
             label: _finish(lifecycle, plan, results.get(label, WorkerResult()), coordinator.stop_reason)
             for label, lifecycle in lifecycles.items()
@@ -110,18 +129,27 @@ def record(
 
 
 def manifest_for(
-    framework: str | Path, task: BaseTask, replies: Replies, settings: Mapping[str, Any]
+    framework: str | Path,
+    api: ApiName,
+    environment: PythonEnvironment,
+    task: BaseTask,
+    replies: Replies,
+    settings: Mapping[str, Any],
 ) -> Manifest:
     """Return the manifest of a new run. The framework's version is a setting, as requests change with it."""
-    adapter, versions, name = get_adapter(framework), installed_versions(framework), framework_name(framework)
+    adapter, name = get_adapter(framework), framework_name(split_version(framework)[0])
+    versions = environment.versions([*request_shaping_packages(adapter, api), *environment.pinned])
+    version = versions.get(adapter.packages[0]) if adapter.packages else None
     manifest = Manifest(
         replies,
         task.name,
-        {**settings, "framework": name, "framework_version": next(iter(versions.values()), None)},
-        versions | {"openai": metadata.version("openai"), "python": platform.python_version()},
+        {**settings, "framework": name, "framework_version": version},
+        versions | {"python": platform.python_version()},
         hash_seed=HASH_SEED,
-        about={"framework": name, **about_adapter(adapter, settings.get("api") or adapter.apis[0])},
+        about={"framework": name, **about_adapter(adapter, api)},
     )
+    if environment.pinned:
+        manifest.about["environment"] = list(environment.pinned)
     if isinstance(framework, Path):
         manifest.settings["adapter_code"] = code_digest(framework)
         manifest.about["adapter_file"] = shown(framework)

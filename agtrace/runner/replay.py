@@ -5,10 +5,11 @@ import os
 import re
 import reprlib
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agtrace.adapters.registry import framework_name, installed_versions
+from agtrace.adapters.registry import framework_name, get_adapter, split_version
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.manifest import HASH_SEED
 from agtrace.cassettes.run import Run
@@ -19,6 +20,13 @@ from agtrace.recorder.environment import key_variables
 from agtrace.recorder.lifecycle import RunOptions, SessionResult, blaming, drifting, open_session, replaying
 from agtrace.recorder.plan import SessionPlan
 from agtrace.runner.coordinator import Coordinator, Progress
+from agtrace.runner.environments.choosing import (
+    making_command,
+    named_environment,
+    recorded_environment,
+    request_shaping_packages,
+    with_import_advice,
+)
 from agtrace.runner.model import Model, recorded_model
 from agtrace.runner.plan import PlannedSample
 from agtrace.runner.pool import Channel, WorkerResult, run_workers
@@ -40,30 +48,49 @@ def replayable_keys(run: Run) -> list[str]:
 
 
 def replay(
-    store: Store, run: Run, options: RunOptions, progress: Progress, drift: str | None, adapter: Path | None
+    store: Store,
+    run: Run,
+    options: RunOptions,
+    progress: Progress,
+    drift: str | None,
+    adapter: str | Path | None,
+    added: Sequence[str] = (),
 ) -> WorkerResult:
     """Replay a task's run. With `drift`, today's requests are saved as a run of that name.
 
     The run may come from a stranger, so it only chooses among the adapters and tasks that are installed.
     A file is run only if the user has named it: an adapter's as `adapter`, and a task's to `trusting`.
+    Something is installed only if the user has named the framework as `adapter`, or packages as `added`.
     """
     manifest = run.manifest
     if "framework" not in manifest.settings:
         raise UsageError(f"{run.name!r} is not a framework's run. Give the command to replay after `--`.")
     _require_named_files(run, adapter)
+    recorded_name = split_version(str(manifest.settings["framework"]))[0]
+    if isinstance(adapter, str) and split_version(adapter)[0] != recorded_name:
+        raise UsageError(
+            f"{run.name!r} is a run of {recorded_name!r}. --adapter takes a Python file, or that name with "
+            "a version after it, as in NAME==1.2.3."
+        )
     framework, task = (
-        adapter or str(manifest.settings["framework"]),
+        adapter or recorded_name,
         get_task(trusted_file(run) or str(run.task)),
     )
     label = framework_name(framework)
-    today, model = installed_versions(framework), recorded_model(manifest.settings)
+    model = recorded_model(manifest.settings)
+    api = model.for_adapter(get_adapter(framework)).api
     if not (keys := replayable_keys(run)):
         raise UsageError(f"{run.name!r} holds no sample that ended. Record it again to resume it.")
+    is_named = isinstance(adapter, str) or bool(adapter and added)
+    if is_named:
+        environment = named_environment(framework, api, added, progress.notice)
+    else:
+        environment = recorded_environment(run, framework, api)
     seed = (HASH_SEED if manifest.hash_seed is None else manifest.hash_seed) % 2**32
     if drift is None:
         opening = replaying(run, options)
     else:
-        new = manifest_for(framework, task, "drift", manifest.settings)
+        new = manifest_for(framework, api, environment, task, "drift", manifest.settings)
         new.hash_seed, new.planned_samples = seed, len(keys)
         opening = drifting(run, store, drift, options, new)
     with opening as lifecycle:
@@ -77,22 +104,32 @@ def replay(
             model,
             keys,
         )
-        result = run_workers({label: job}, Coordinator(progress), seed, isolated=options.isolated)[label]
+        (result,) = run_workers(
+            {label: job}, {label: environment}, Coordinator(progress), seed, isolated=options.isolated
+        ).values()
         lifecycle.finish(SessionResult(succeeded=not result.exit_status, problems=result.problems))
     result.notes += lifecycle.notes
-    if result.exit_status:
-        result.problems += [
-            f"It was recorded with {package} {recorded}; this is {version}."
-            for package, version in today.items()
-            if (recorded := manifest.versions.get(package, version)) != version
-        ]
+    if not result.exit_status:
+        return result
+    today = environment.versions(request_shaping_packages(get_adapter(framework), api))
+    changes = [
+        f"It was recorded with {package} {recorded}; this is {version}."
+        for package, version in today.items()
+        if (recorded := manifest.versions.get(package, version)) != version
+    ]
+    command = making_command(run, framework, api) if environment.pinned and not is_named else ""
+    if changes and command:
+        changes.append(f"To replay it with the recorded versions, first run: {command}")
+    if environment.folder:
+        result.problems = [with_import_advice(problem, command) for problem in result.problems]
+    result.problems += changes
     return result
 
 
-def _require_named_files(run: Run, adapter: Path | None) -> None:
+def _require_named_files(run: Run, adapter: str | Path | None) -> None:
     needed = {
         "task": is_from_file(run) and not trusted_file(run),
-        "adapter": "adapter_code" in run.manifest.settings and not adapter,
+        "adapter": "adapter_code" in run.manifest.settings and not isinstance(adapter, Path),
     }
     if missing := [
         f"--{kind} {shlex.quote(str(run.manifest.about.get(f'{kind}_file', 'FILE.py')))}"

@@ -28,6 +28,8 @@ from agtrace.redaction.redactor import Redactor
 from agtrace.runner.model import Model
 from agtrace.runner.model_providers import API_TITLES, NO_KEY, PROVIDERS, provider_of
 from agtrace.runner.plan import PlannedSample
+from agtrace.runner.pool import variables_set
+from agtrace.scratch import scratch_folder
 from agtrace.tasks.protocol import BaseTask, Sample, Script
 from agtrace.tasks.registry import get_task
 from agtrace.user_files import UserFileError, explain
@@ -160,11 +162,15 @@ def open_solver(
             finally:
                 del scripts[key]
 
+        storage = stack.enter_context(scratch_folder())
+        os.environ.update(dict.fromkeys(adapter.storage_variables, storage))
         install_hooks()  # before any sample's thread starts, so that none finds a library half patched
         task = get_task(task_reference)  # only now, so that a client that its file makes gets the right key
         try:
-            for module in (*adapter.modules, *adapter.api_modules.get(endpoint.api, ())):
-                importlib.import_module(module)
+            home = {"HOME": storage} if adapter.storage_variables else {}
+            with variables_set(**home):
+                for module in (*adapter.modules, *adapter.api_modules.get(endpoint.api, ())):
+                    importlib.import_module(module)
             if spans and adapter.tracers:
                 spans.join(adapter.tracers)
                 adapter.start_tracing()

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from agtrace.adapters.registry import adapter_names
+from agtrace.adapters.registry import default_adapter_names
 from agtrace.billing.tokens.counting import count_calls
 from agtrace.cassettes.sources import read_sources
 from agtrace.cassettes.store import Store
@@ -58,8 +58,8 @@ def spans_of(run):
 def test_every_framework_is_recorded_and_compared_with_nothing_else_printed(recorded):
     store, result, _ = recorded
     assert (result.returncode, result.stderr) == (0, "")
-    assert store.names() == sorted(adapter_names())
-    assert [line.split()[0] for line in result.stdout.splitlines()[1:10]] == adapter_names()
+    assert store.names() == sorted(default_adapter_names())
+    assert [line.split()[0] for line in result.stdout.splitlines()[1:10]] == default_adapter_names()
     assert "scripted" in result.stdout
 
 
@@ -73,7 +73,7 @@ def test_a_run_holds_no_key_and_no_path_of_this_machine(recorded):
     assert [text for text in (KEY, str(root.parent), str(ROOT)) if text in stored] == []
 
 
-@pytest.mark.parametrize("framework", adapter_names())
+@pytest.mark.parametrize("framework", default_adapter_names())
 def test_search_takes_two_model_calls_and_one_tool_call_but_autogen_skips_the_answer(recorded, framework):
     run = recorded[0].open(framework)
     (sample,) = run.samples.values()
@@ -83,7 +83,7 @@ def test_search_takes_two_model_calls_and_one_tool_call_but_autogen_skips_the_an
     assert sample.answer == (sample.data["result"] if framework == "autogen" else "It was first lit in 1871.")
 
 
-@pytest.mark.parametrize("framework", adapter_names())
+@pytest.mark.parametrize("framework", default_adapter_names())
 def test_spans_nest_from_the_run_down_to_model_and_tool_calls(recorded, framework):
     spans = spans_of(recorded[0].open(framework))
     kinds = {span["spanId"]: span["name"].split()[0] for span in spans}

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from agtrace.adapters.registry import adapter_names
+from agtrace.adapters.registry import default_adapter_names
 from agtrace.tasks.protocol import Script
 from tests.runner.paid_model import KEY, MODEL, PaidModel
 
@@ -125,7 +125,7 @@ def test_every_framework_does_the_job_with_no_key(agtrace, job, store):
     result = succeeded(agtrace("record", "--task", "job.py"))
     assert "job.py:23: KeyError: 'too late'" in result.stderr
     results = ['{"id":"A17","carrier":"DHL"}', '["example",2025,"slow"]', "KeyError: 'too late'"]
-    for name in set(adapter_names()) - {"autogen"}:  # which stops after one tool
+    for name in set(default_adapter_names()) - {"autogen"}:  # which stops after one tool
         sample = only_sample(store, name)
         assert (name, sample.answer, sample.given["tool_result"]) == (name, "DHL", results)
     parts = json.loads(agtrace("show", "base", "--json").stdout)["runs"][0]["calls"][0]["parts"]
@@ -135,7 +135,7 @@ def test_every_framework_does_the_job_with_no_key(agtrace, job, store):
 
 def test_a_typed_answer_goes_with_tools(agtrace, tmp_path, store):
     (tmp_path / "typed.py").write_text(TYPED)
-    names = [name for name in adapter_names() if not name.startswith("smolagents")]
+    names = [name for name in default_adapter_names() if not name.startswith("smolagents")]
     succeeded(agtrace("record", *names, "--task", "typed.py"))
     for name in names:
         sample = only_sample(store, name)

@@ -13,8 +13,8 @@ import sys, time
 print('{"seconds": %f, "captured": %d}' % (time.process_time(), "agtrace" in sys.modules))
 """
 _FRAMEWORK_IMPORTS = """
-from agtrace.adapters.registry import adapter_names, get_adapter
-assert [__import__(module) for name in adapter_names() for module in get_adapter(name).modules]
+from agtrace.adapters.registry import default_adapter_names, get_adapter
+assert [__import__(module) for name in default_adapter_names() for module in get_adapter(name).modules]
 """
 
 
