@@ -52,6 +52,7 @@ JOB = Job(QUESTION, RULE, tools=[find_order, track_parcel])
 JOBS = {
     "Reply with TERMINATE": dataclasses.replace(JOB, prompt=f"{RULE} {QUESTION}", instructions=None),
     "final_result": dataclasses.replace(JOB, output_schema=Reply),
+    "This StructuredOutputTool": dataclasses.replace(JOB, output_schema=Reply),
 }
 """The job for advice on text that `JOB` does not bring about, by that text."""
 
@@ -105,12 +106,6 @@ def run_on_agent(target):
     )
 
 
-def follow_autogen(monkeypatch, code):
-    change_agent(
-        monkeypatch, "autogen_agentchat.agents.AssistantAgent", lambda given: eval(f"dict({code[0]})")
-    )
-
-
 def follow_pydantic_ai(monkeypatch, code):
     from pydantic_ai import NativeOutput
 
@@ -138,9 +133,25 @@ def follow_openai_agents(monkeypatch, code):
     change_agent(monkeypatch, "agents.Agent", then=delete_titles)
 
 
+def pass_keywords(target):
+    return lambda monkeypatch, code: change_agent(
+        monkeypatch, target, lambda given: eval(f"dict({code[0]})", {"re": re})
+    )
+
+
+def follow_strands(monkeypatch, code):
+    from strands.hooks import BeforeModelCallEvent
+
+    names = {"BeforeModelCallEvent": BeforeModelCallEvent}
+    change_agent(monkeypatch, "strands.Agent", then=lambda agent: exec(code[0], names | {"agent": agent}))
+
+
 FOLLOW = {
+    "crewai": pass_keywords("crewai.Agent"),
+    "google-adk": pass_keywords("google.adk.agents.LlmAgent"),
+    "strands": follow_strands,
     "agno": run_on_agent("agno.agent.Agent"),
-    "autogen": follow_autogen,
+    "autogen": pass_keywords("autogen_agentchat.agents.AssistantAgent"),
     "langgraph": follow_langgraph,
     "openai-agents": follow_openai_agents,
     "pydantic-ai": follow_pydantic_ai,

@@ -60,7 +60,8 @@ def test_two_rounds_of_tools_end_in_the_models_answer(framework, api):
         with PaidModel(Script("Done", shouts(2))) as model:
             assert ask(framework, model, job, api=api) == "Done"
         assert ([call.api for call in model.calls], set(model.keys)) == ([api] * 3, {KEY})
-        assert "WORD0!" in str(model.requests[2]) and "WORD1!" in str(model.requests[2])
+        seen = model.requests[1:] if model.calls[2].prompt.continues else model.requests[2]
+        assert "WORD0!" in str(seen) and "WORD1!" in str(seen)
 
 
 @every_api
@@ -80,7 +81,13 @@ def test_instructions_and_history_arrive_whole_and_in_order(framework, api):
 def test_a_typed_answer_comes_back(framework, api, tools):
     job = Job("Where?", tools=tools, output_schema=Place)
     if not is_refused(framework, api, "output_schema", job):
-        with PaidModel(Script('{"city": "Quito", "altitude": 2850}', shouts(len(tools)))) as model:
+        with PaidModel() as model:
+
+            def follow_schema_once_told(number, request):
+                typed = '{"city": "Quito", "altitude": 2850}'
+                model.script = Script(typed if "altitude" in str(request) else "Quito.", shouts(len(tools)))
+
+            model.interfere = follow_schema_once_told
             assert ask(framework, model, job, api=api) == {"city": "Quito", "altitude": 2850}
         assert "altitude" in str(model.requests[-1])
 
@@ -128,6 +135,8 @@ def test_an_error_reply_is_raised_and_never_taken_for_the_answer(framework, api)
 
 @every_api
 def test_a_model_that_no_framework_has_heard_of_works(framework, api):
+    if (framework, api) == ("crewai", "gemini"):
+        pytest.skip("CrewAI has such a model write its tool calls as prose, which the scripted model cannot")
     with PaidModel(Script("Done", shouts(1))) as model:
         assert ask(framework, model, Job("Go", tools=[shout]), name="tiny-model", api=api) == "Done"
     assert model.calls[0].model == "tiny-model"

@@ -9,15 +9,21 @@ import pytest
 
 from agtrace.adapters import registry
 from agtrace.adapters.about import lines_of_code
-from agtrace.adapters.registry import adapter_names, get_adapter, installed_versions
+from agtrace.adapters.registry import adapter_names, default_adapter_names, get_adapter, installed_versions
 from agtrace.cli._frameworks import choose
 from agtrace.errors import UsageError
 from tests.adapters.plugins import install_adapter
 from tests.conftest import ROOT
 
 
-def test_the_nine_adapters_are_found_with_the_baseline_first():
-    assert adapter_names() == [
+def test_the_adapters_are_found_with_the_baseline_first():
+    assert {*adapter_names()} - {*default_adapter_names()} == {
+        "agent-framework",
+        "crewai",
+        "google-adk",
+        "strands",
+    }
+    assert default_adapter_names() == [
         *("base", "agno", "autogen", "langgraph", "minagent", "openai-agents", "pydantic-ai"),
         *("smolagents", "smolagents-toolcalling"),
     ]
@@ -26,7 +32,8 @@ def test_the_nine_adapters_are_found_with_the_baseline_first():
 
 def test_finding_them_imports_no_framework():
     code = (
-        "import sys; from agtrace.adapters.registry import *; [*map(installed_versions, adapter_names())];"
+        "import sys; from agtrace.adapters.registry import *;"
+        "[*map(installed_versions, default_adapter_names())];"
         "print(*{'openai', 'pydantic', 'agno', 'agents', 'langchain', 'smolagents'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"

@@ -1,0 +1,76 @@
+"""This adapter runs the `Agent` of Strands Agents."""
+
+from typing import Any
+
+from agtrace.adapters.protocol import Adapter, Advice, Endpoint, Job, Limitation, StepLimitError
+
+
+def _model(job: Job, endpoint: Endpoint) -> Any:
+    from strands import models
+
+    access: dict[str, Any] = {"base_url": endpoint.base_url, "api_key": endpoint.api_key}
+    settings: dict[str, Any] = {"params": job.sampling_as(max_tokens="max_output_tokens")}
+    match endpoint.api:
+        case "chat":
+            kind, settings = (
+                models.OpenAIModel,
+                {"params": job.sampling_as(max_tokens="max_completion_tokens")},
+            )
+        case "responses":
+            kind = models.OpenAIResponsesModel
+        case "anthropic":
+            kind, settings = models.AnthropicModel, {"params": dict(job.sampling)}
+        case "gemini":
+            kind = models.GeminiModel
+            access |= {"vertexai": False, "http_options": {"base_url": access.pop("base_url")}}
+    return kind(model_id=endpoint.model, client_args=access, **settings)
+
+
+def run(job: Job, endpoint: Endpoint) -> Any:
+    """Return Strands' answer to the job."""
+    from strands import Agent, tool
+
+    agent = Agent(
+        _model(job, endpoint),
+        messages=[{"role": turn.role, "content": [{"text": turn.text}]} for turn in job.history],
+        tools=list(map(tool, job.tools)),
+        system_prompt=job.instructions,
+        callback_handler=None,
+    )
+    result = agent(job.prompt, structured_output_model=job.output_schema, limits={"turns": job.step_limit})
+    if result.stop_reason == "limit_turns":
+        raise StepLimitError
+    return result.structured_output or "".join(block.get("text", "") for block in result.message["content"])
+
+
+ADAPTER = Adapter(
+    run,
+    advice=[
+        Advice(
+            "Shorten the description of its tool for a typed answer with "
+            "`agent.hooks.add_callback(BeforeModelCallEvent, lambda event: [tool.tool_spec.update("
+            'description="Answer, last of all.") for tool in agent.tool_registry.dynamic_tools.values()])`.',
+            kind="tool_schema",
+            removes="This StructuredOutputTool",
+            saves={"chat": 29, "responses": 29, "anthropic": 35, "gemini": 29},
+        )
+    ],
+    packages=("strands-agents",),
+    requirements=("strands-agents[anthropic,gemini,openai]>=1.72",),
+    own_environment=True,
+    modules=("strands",),
+    apis=("chat", "responses", "anthropic", "gemini"),
+    api_packages={"anthropic": ["anthropic"], "gemini": ["google-genai"]},
+    api_modules={
+        "chat": ["strands.models.openai"],
+        "responses": ["strands.models.openai_responses"],
+        "anthropic": ["strands.models.anthropic"],
+        "gemini": ["strands.models.gemini"],
+    },
+    limitations=[
+        Limitation("temperature", "version 2 of Anthropic's SDK takes no `temperature`", ["anthropic"]),
+        Limitation("top_p", "version 2 of Anthropic's SDK takes no `top_p`", ["anthropic"]),
+    ],
+    tracers=("strands.telemetry.tracer",),
+    environment={"AWS_EC2_METADATA_DISABLED": "true"},
+)
