@@ -14,6 +14,7 @@ from agtrace.explain.calls import ExplainedCall, FailedAttempt
 from agtrace.explain.run import RunReader
 from agtrace.explain.savings.finder import SavingsFinder
 from agtrace.explain.shares import ShareSum
+from agtrace.explain.split_pieces import PieceSplitter
 from agtrace.explain.totals import Totals
 
 _REMEMBERED_CALLS = 64
@@ -28,11 +29,12 @@ class CallInContext:
     """The position of its agent in `RunAnalysis.spending`."""
     earlier: ExplainedCall | None
     """The call before it in its conversation or, if it opens one, its agent's last call in the sample."""
+    splitter: PieceSplitter
 
     @property
     def changes(self) -> CallChanges | None:
         """Return what changed since the earlier call, if there was one."""
-        return changes_since(self.earlier, self.explained) if self.earlier else None
+        return changes_since(self.earlier, self.explained, self.splitter) if self.earlier else None
 
 
 @dataclass(slots=True)
@@ -63,6 +65,7 @@ class RunAnalysis:
     def __init__(self, run: Run, prices: Prices) -> None:
         self.run, self.reader = run, RunReader(run, prices)
         self.shares, self.agents = ShareSum(), AgentSum()
+        self.splitter = PieceSplitter()
         self.savings = SavingsFinder(self.reader)
         self.spending: defaultdict[int, AgentSpending] = defaultdict(AgentSpending)
         """By the agent's position in `agents.agents()`, if that tells any apart."""
@@ -79,5 +82,7 @@ class RunAnalysis:
             self.shares.add(attempt)
             self.spending[agent].add(attempt)
             conversation, of_agent = ("conversation", attempt.conversation), ("agent", agent)
-            yield CallInContext(attempt, agent, latest.get(conversation) or latest.get(of_agent))
+            yield CallInContext(
+                attempt, agent, latest.get(conversation) or latest.get(of_agent), self.splitter
+            )
             latest[conversation] = latest[of_agent] = attempt

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agtrace.explain.calls import ExplainedCall
-from agtrace.explain.split_pieces import SplitPiece, split_pieces
+from agtrace.explain.split_pieces import PieceSplitter, SplitPiece
 from agtrace.providers.overlap import around, common_prefix, common_suffix
 
 _LONGEST_QUOTE = 160
@@ -39,11 +39,11 @@ class CallChanges:
     """The name, earlier value and new value of each setting that differs. None means unset."""
 
 
-def changes_since(earlier: ExplainedCall, call: ExplainedCall) -> CallChanges:
+def changes_since(earlier: ExplainedCall, call: ExplainedCall, splitter: PieceSplitter) -> CallChanges:
     """Return how the call's request differs from the earlier one."""
-    old, new = (
-        [piece for piece in split_pieces(one) if piece.kind not in _UNSEEN] for one in (earlier, call)
-    )
+    old, new = splitter.split(earlier), splitter.split(call)
+    identical = common_prefix(old, new)
+    old, new = ([piece for piece in one[identical:] if piece.kind not in _UNSEEN] for one in (old, new))
     same = 0
     while same < min(len(old), len(new)) and _content(old[same]) == _content(new[same]):
         same += 1

@@ -9,7 +9,7 @@ from agtrace.explain.run import sample_keys
 from agtrace.otel.spans import read_spans
 from agtrace.redaction.redactor import Redactor
 from agtrace.report import words
-from agtrace.report.html.prompts import prompt_record, raw_request
+from agtrace.report.html.prompts import PromptStore, RequestStore
 from agtrace.report.html.records import Records
 from agtrace.report.html.session import call_record
 from agtrace.report.text import elided
@@ -36,7 +36,8 @@ class RunDetails:
         self.stored: Counter[str] = Counter()
         """How many of each thing in `_FULLNESS_LIMITS` the page holds, out of those `seen`."""
         # A raw request holds settings that no prompt shows, and another tool may have left secrets in them.
-        self._redactor = Redactor() if self.run.kind == "imported" else None
+        self._requests = RequestStore(records, Redactor() if self.run.kind == "imported" else None)
+        self._prompts = PromptStore(records, self._analysis.splitter)
 
     def store_sample(self, key: str, limits: dict[str, float]) -> None:
         """Read one sample, and store each of its details while the page is less full than its limit."""
@@ -74,16 +75,13 @@ class RunDetails:
         return has_room
 
     def _call(self, attempt: CallInContext | FailedAttempt, limits: dict[str, float]) -> dict[str, object]:
-        records, explained = (
-            self._records,
-            attempt.explained if isinstance(attempt, CallInContext) else attempt,
-        )
-        record = call_record(attempt, records)
+        explained = attempt.explained if isinstance(attempt, CallInContext) else attempt
+        record = call_record(attempt, self._records)
         if self._admit("prompt", limits):
-            record["prompt"] = prompt_record(explained, records, limits["prompt"])
+            record["prompt"] = self._prompts.store(explained, limits["prompt"])
         # A call that was read from a trace has only the request that agtrace made up from its span.
         if explained.call.exchange.span_lacks is None and self._admit("raw request", limits):
-            record["raw"] = raw_request(explained.call, self._redactor, records, limits["raw request"])
+            record["raw"] = self._requests.store(explained.call, limits["raw request"])
             self.stored["raw request"] -= record["raw"] is None
         return record
 

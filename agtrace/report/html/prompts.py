@@ -1,6 +1,7 @@
 """This module stores a call's prompt, raw request and reply in the page."""
 
 import re
+from bisect import bisect_right
 from dataclasses import replace
 
 from agtrace.billing.tokens.counting import CountedCall
@@ -9,7 +10,8 @@ from agtrace.cassettes.compression import decompressed
 from agtrace.errors import InputError
 from agtrace.explain.calls import ExplainedCall, FailedAttempt
 from agtrace.explain.parts import DESCRIBED, Part
-from agtrace.explain.split_pieces import SplitPiece, split_pieces
+from agtrace.explain.split_pieces import PieceSplitter, SplitPiece
+from agtrace.providers.overlap import common_prefix
 from agtrace.providers.values import compact
 from agtrace.redaction.redactor import Redactor
 from agtrace.report import words
@@ -41,38 +43,43 @@ def heading(piece: SplitPiece) -> str:
     return elided(f"{what}: {piece.name}" if piece.name else what, 100)
 
 
-def prompt_record(
-    attempt: ExplainedCall | FailedAttempt, records: Records, limit: float
-) -> dict[str, object]:
-    """Store the prompt and the reply, until the page's fullness passes `limit`.
+class PromptStore:
+    """A PromptStore stores one run's prompts. The blocks that the last one began with take no time."""
 
-    A block is one message, tool call, tool result or schema. Its parts' texts, joined, are its exact text.
-    """
-    call, reply = attempt.call, attempt.call.reply
-    blocks, left_out = [], 0
-    for piece in split_pieces(attempt):
-        if records.fullness > limit + _OVERRUN:
-            left_out += 1
-        else:
-            blocks.append(_store_block(call, piece, records))
-    said = [
-        ("reasoning", reply.reasoning),
-        ("refusal" if reply.refused else "reply", reply.text),
-        *((elided(f"tool call: {used.name}", 100), used.arguments or " ") for used in reply.tool_calls),
-    ]
-    sized = attempt.parts if isinstance(attempt, ExplainedCall) else call.pieces
-    return {
-        "blocks": blocks,
-        "blocksLeftOut": left_out,
-        "framing": sum(part.tokens for part in sized if part.kind == "framing"),
-        "fromSpan": call.exchange.span_lacks is not None,
-        "continues": bool(call.prompt.continues),
-        "reply": [
-            [what, records.text(text)]
-            for what, text in said
-            if text and records.fullness <= limit + 2 * _OVERRUN
-        ],
-    }
+    def __init__(self, records: Records, splitter: PieceSplitter) -> None:
+        self._records, self._splitter = records, splitter
+        self._pieces: list[SplitPiece] = []
+        self._blocks: list[int] = []
+
+    def store(self, attempt: ExplainedCall | FailedAttempt, limit: float) -> dict[str, object]:
+        """Store the prompt and the reply, until the page's fullness passes `limit`.
+
+        A block is one message, tool call, tool result or schema. Its parts' texts, joined, are its exact text.
+        """
+        call, reply, records = attempt.call, attempt.call.reply, self._records
+        pieces = self._splitter.split(attempt)
+        blocks = self._blocks[: common_prefix(self._pieces, pieces)]
+        while len(blocks) < len(pieces) and records.fullness <= limit + _OVERRUN:
+            blocks.append(_store_block(call, pieces[len(blocks)], records))
+        self._pieces, self._blocks = pieces, blocks
+        said = [
+            ("reasoning", reply.reasoning),
+            ("refusal" if reply.refused else "reply", reply.text),
+            *((elided(f"tool call: {used.name}", 100), used.arguments or " ") for used in reply.tool_calls),
+        ]
+        sized = attempt.parts if isinstance(attempt, ExplainedCall) else call.pieces
+        return {
+            "blocks": blocks,
+            "blocksLeftOut": len(pieces) - len(blocks),
+            "framing": sum(part.tokens for part in sized if part.kind == "framing"),
+            "fromSpan": call.exchange.span_lacks is not None,
+            "continues": bool(call.prompt.continues),
+            "reply": [
+                [what, records.text(text)]
+                for what, text in said
+                if text and records.fullness <= limit + 2 * _OVERRUN
+            ],
+        }
 
 
 def _store_block(call: CountedCall, piece: SplitPiece, records: Records) -> int:
@@ -119,23 +126,32 @@ def _store_part(part: Part, records: Records) -> int:
     return records.once("parts", key, record)
 
 
-def raw_request(
-    call: CountedCall, redactor: Redactor | None, records: Records, limit: float
-) -> list[int] | None:
-    """Store the request's body in chunks that other calls share. Return None if it passes `limit`."""
-    exchange = replace(call.exchange)
-    try:
-        if redactor:
-            redactor.request(exchange)
-        body = decompressed(exchange.request_headers, exchange.request_body)[1]
-    except InputError:
-        return None
-    text, start, chunks = body.decode(errors="backslashreplace"), 0, []
-    while start < len(text):
-        if records.fullness > limit + _OVERRUN:
+class RequestStore:
+    """A RequestStore stores one run's raw requests, in chunks that its calls share."""
+
+    def __init__(self, records: Records, redactor: Redactor | None) -> None:
+        self._records, self._redactor = records, redactor
+        self._text, self._starts = "", [0]
+        self._chunks: list[int] = []
+
+    def store(self, call: CountedCall, limit: float) -> list[int] | None:
+        """Store the request's body, and return its chunks. Return None if the page passes `limit`."""
+        exchange = replace(call.exchange)
+        try:
+            if self._redactor:
+                self._redactor.request(exchange)
+            body = decompressed(exchange.request_headers, exchange.request_body)[1]
+        except InputError:
             return None
-        found = _CHUNK_END.search(text, start + _SHORTEST_CHUNK)
-        end = found.end() if found else len(text)
-        chunks.append(records.text(text[start:end]))
-        start = end
-    return chunks
+        text = body.decode(errors="backslashreplace")
+        # Where a chunk ends depends on what follows, so the last one that is the same is cut again.
+        kept = max(0, bisect_right(self._starts, common_prefix(self._text, text)) - 2)
+        del self._starts[kept + 1 :], self._chunks[kept:]
+        self._text = text
+        while (start := self._starts[-1]) < len(text):
+            if self._records.fullness > limit + _OVERRUN:
+                return None
+            found = _CHUNK_END.search(text, start + _SHORTEST_CHUNK)
+            self._starts.append(found.end() if found else len(text))
+            self._chunks.append(self._records.text(text[start : self._starts[-1]]))
+        return self._chunks.copy()
