@@ -82,6 +82,8 @@ class BillFitter:
     """
 
     def __init__(self, *, for_diff: bool = False) -> None:
+        self.has_estimated = False
+        """Whether any fit has depended on more than its own call."""
         self._for_diff = for_diff
         self._sizes: dict[Hashable, int] = {}
         self._overheads: LRUCache[Hashable, _Overhead] = LRUCache(10_000)
@@ -93,7 +95,7 @@ class BillFitter:
         """
         if not call.estimated and not _ran_tool(call, billed):
             return _fit_exact(call.pieces, billed - call.counted_input_tokens)
-        pieces = list(call.pieces)
+        pieces, self.has_estimated = list(call.pieces), True
         stretches = [[(0, piece.tokens)] if piece.kind in WITHOUT_TEXT else cut(piece) for piece in pieces]
         sizes = [[tokens for _, tokens in of_piece] for of_piece in stretches]
         unexplained = self._fit_estimate(call, billed, pieces, stretches, sizes)

@@ -61,3 +61,8 @@ class LeanRun(Run):
                 case {"data": dict(data), "given": dict(given)}:
                     record.update(data=_OnDisk(file, data), given=_OnDisk(file, given))
             yield record
+
+
+def lean(run: Run) -> Run:
+    """Return a task's run as a `LeanRun`. Any other has no inputs of samples, and is returned as it is."""
+    return LeanRun(run.name, run.path, run.manifest) if run.task else run

@@ -46,7 +46,7 @@ def command(
     runs, place = open_runs(root, [a], b, task)
     run_a, run_b = runs[0], runs[place]
     with progress_bar():
-        found = diff(run_a, run_b, Prices.load(price_file))
+        found = diff(run_a, run_b, Prices.load(price_file), finds_new_text=False)
     score = None
     if run_a.task and run_b.task:
         from agtrace.report.scores import comparison_sentence

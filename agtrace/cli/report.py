@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from agtrace.cli._explain_options import options_to_repeat, prices_option, tokenizer_option
+from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import baseline_option, run_argument, say, store_option, task_option
 from agtrace.cli._task_options import ScoringCommand, options_for
 from agtrace.errors import UsageError
@@ -41,15 +42,11 @@ def command(
     Example:
       agtrace report base smolagents autogen -o report.html
     """
-    from rich.progress import Progress
-
     from agtrace.billing.prices import Prices
-    from agtrace.cassettes.store import Store
-    from agtrace.explain.named_runs import open_runs
+    from agtrace.explain.named_runs import open_typed_runs
     from agtrace.report.html.data import RunNames, gather
     from agtrace.report.html.names import short_names
     from agtrace.report.html.page import render
-    from agtrace.report.terminal import console
     from agtrace.scoring.survey import Survey
     from agtrace.tasks.registry import get_task
 
@@ -57,29 +54,20 @@ def command(
         raise UsageError(f"-o takes the name of an HTML file, such as report.html, not {str(output)!r}.")
     if not output.parent.is_dir():
         raise UsageError(f"Cannot write {output}: there is no folder {output.parent}.")
-    runs, place = open_runs(root, names, baseline, task)
+    runs, place, typed = open_typed_runs(root, names, baseline, task)
     options = None
     if any(value is not None for value in given.values()):
         if not (scored_task := next((run.task for run in runs if run.task), None)):
             raise UsageError("Options of scoring need runs of a task, and these have none.")
         options = options_for(get_task(scored_task), given)
 
-    references = [*names, *filter(None, [baseline])]
-    named = zip(Store.at(root).open_all(references, task), references, strict=True)
-    as_typed = {run.path.resolve(): reference for run, reference in named}
     shared = options_to_repeat(task, price_file, root)
-    other_names = [RunNames(run.name, [as_typed[run.path.resolve()], *shared]) for run in runs]
+    other_names = [RunNames(run.name, [name, *shared]) for run, name in zip(runs, typed, strict=True)]
     for run, name in zip(runs, short_names([run.name for run in runs]), strict=True):
         run.name = name
     survey = Survey(runs, place, Prices.load(price_file), options, is_baseline_named=bool(baseline))
-    errors = console(stderr=True)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
-        bar = progress.add_task("Comparing")
-        report = gather(
-            survey,
-            other_names,
-            lambda done, total: progress.update(bar, completed=done, total=total),
-        )
+    with progress_bar():
+        report = gather(survey, other_names)
     size = output.write_bytes(render(report).encode())
     say(f"Wrote {output} ({size / 1e6:.1f} MB). It holds the recorded prompts and replies.")
     for line in report.left_out:

@@ -51,14 +51,14 @@ def command(
       agtrace show smolagents --call 2 --raw
     """
     from agtrace.billing.prices import Prices
-    from agtrace.cassettes.lean_run import LeanRun
+    from agtrace.cassettes.lean_run import lean
     from agtrace.cassettes.store import Store
     from agtrace.explain.run import RunReader
 
     if calls and as_json:
         raise UsageError("--call does not apply to --json, which holds every call.")
     prices = Prices.load(price_file)
-    runs = [LeanRun(run.name, run.path, run.manifest) for run in Store.at(root).open_all(references, task)]
+    runs = list(map(lean, Store.at(root).open_all(references, task)))
     if as_json:
         import shutil
         import tempfile

@@ -251,6 +251,7 @@ class SplitCache:
         """Keeps the size that the bills gave each text, over all samples. Without it, the counts stand."""
         self._known: dict[Piece, _Split] = {}
         self._characters = 0
+        self._has_forgotten = False
         self.get = self._known.get
 
     def add(self, piece: Piece, parts: tuple[Part, ...]) -> _Split:
@@ -266,7 +267,13 @@ class SplitCache:
             kept = {piece: self._known[piece] for piece in keeping if piece in self._known}
             self._known.clear()
             self._known.update(kept)
-            self._characters = 0
+            self._characters, self._has_forgotten = 0, True
+
+    def agrees_with(self, other: "SplitCache") -> bool:
+        """Return whether two samples are sure to have been cut as they would have been with one cache."""
+        if any(one._has_forgotten or (one.fitter and one.fitter.has_estimated) for one in (self, other)):
+            return False
+        return all(other._known.get(piece, split) == split for piece, split in self._known.items())
 
 
 @dataclass(slots=True)

@@ -143,7 +143,7 @@ def _row(run: Run, baseline: Run | None, prices: Prices) -> ComparedRun:
 
 def _against(run: Run, baseline: Run, prices: Prices) -> Diff | None:
     try:
-        found = diff(run, baseline, prices)
+        found = diff(run, baseline, prices, finds_new_text=False)
     except NothingSharedError:
         return None
     return found if found.same_models else None

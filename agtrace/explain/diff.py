@@ -1,6 +1,5 @@
 """This module compares run A with run B, sample by sample."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -10,7 +9,7 @@ from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.run import Run
 from agtrace.errors import UsageError
 from agtrace.explain.adapter_advice import joined
-from agtrace.explain.calls import ExplainedCall, SplitCache
+from agtrace.explain.calls import ExplainedCall, FailedAttempt, SplitCache
 from agtrace.explain.causes import Cause, CauseSum, grouped
 from agtrace.explain.changes import ChangeSum, SettingChange, UnpairedCalls, align, unanswered_tool_results
 from agtrace.explain.costs import CostCause, CostSum, main_driver
@@ -195,74 +194,110 @@ class Diff:
         )
 
 
-class _SideReader(RunReader):
-    """A _SideReader reads one run of a diff, and notes what the prompt cache did for it."""
+class DiffSide:
+    """A DiffSide watches a reader, and keeps what a diff needs of its run. Several diffs may share one."""
 
-    def __init__(self, run: Run, prices: Prices, hidden: HiddenParts) -> None:
-        super().__init__(run, prices)
-        self._hidden = hidden
+    def __init__(self, reader: RunReader, hidden: HiddenParts) -> None:
+        self.reader, self.run = reader, reader.run
         self.breaks, self.cache_is_predicted = BreakSum(), False
+        self._hidden, self._tally = hidden, Tally()
+        reader.listeners.append(self._add)
 
-    def calls(
-        self, samples: Iterable[str] | None = None, splits: SplitCache | None = None
-    ) -> Iterator[ExplainedCall]:
-        for call in super().calls(samples, splits):
-            self.breaks.add(call)
-            self.cache_is_predicted |= call.pricing.cache_is_predicted
-            yield self._hidden.hide(call)
+    def _add(self, attempt: ExplainedCall | FailedAttempt) -> None:
+        if isinstance(attempt, ExplainedCall):
+            self.breaks.add(attempt)
+            self.cache_is_predicted |= attempt.pricing.cache_is_predicted
+            self._tally.add(self._hidden.hide(attempt))
+
+    def take_tally(self) -> Tally:
+        """Return the tally of the calls that were read since the last one was taken."""
+        tally, self._tally = self._tally, Tally()
+        tally.finish()
+        return tally
+
+    def stop_watching(self) -> None:
+        """Keep nothing more of what the reader reads."""
+        self.reader.listeners.remove(self._add)
 
 
-def diff(a: Run, b: Run, prices: Prices | None = None) -> Diff:
+class DiffSum:
+    """A DiffSum adds up a diff, sample by sample. Only a budget needs it to look for new text."""
+
+    def __init__(self, a: DiffSide, b: DiffSide, *, finds_new_text: bool = True) -> None:
+        self._a, self._b, self._finds_new_text = a, b, finds_new_text
+        self._costs, self._changes, self._new_text = CostSum(), ChangeSum(), NewTextFinder()
+        self._causes, self._undone = CauseSum(self._costs), UndoneSum()
+
+    def add(self, samples_a: list[str], samples_b: list[str], tally_a: Tally, tally_b: Tally) -> None:
+        """Compare one pair of `counterparts`, once both have been read."""
+        a, b = self._a, self._b
+        alignment = align(tally_a.outlines, tally_b.outlines)
+        self._changes.add_pairs(alignment)
+        tally_a.mark_unpaired(alignment.only_a)
+        tally_b.mark_unpaired(alignment.only_b)
+        unsent_a = _unanswered(a.run, samples_a, tally_a, tally_b)
+        unsent_b = _unanswered(b.run, samples_b, tally_b, tally_a)
+        self._changes.add_unpaired("a", alignment.only_a, unsent_b)
+        self._changes.add_unpaired("b", alignment.only_b, unsent_a)
+        if a.run.task and b.run.task:
+            of_samples = a.reader.by_sample[samples_a[0]], b.reader.by_sample[samples_b[0]]
+            self._undone.add(*of_samples, (unsent_a, unsent_b))
+        self._causes.add(tally_a, tally_b)
+        self._costs.add_output(tally_a, tally_b)
+        if self._finds_new_text:
+            self._new_text.add(tally_a, tally_b)
+
+    def diff(self, totals_a: Totals, totals_b: Totals) -> Diff:
+        """Return the diff, given the totals of both readers. Call this only once."""
+        a, b, changes = self._a, self._b, self._changes
+        if a.run.task and b.run.task:
+            self._undone.add_missing(len(_comparable(b.run)) - len(b.reader.by_sample))
+        if counted := has_drift(a.run, b.run):
+            self._causes.share_out_unexplained()
+        cost = None if totals_a.cost is None or totals_b.cost is None else totals_a.cost - totals_b.cost
+        found = self._causes.causes(priced=cost is not None)
+        return Diff(
+            a=totals_a,
+            b=totals_b,
+            causes=tuple(cause for cause in found if cause.tokens),
+            cost_causes=() if cost is None else visible_costs(self._costs.causes(cost), totals_a, totals_b),
+            reworded=tuple(cause for cause in found if not cause.tokens),
+            settings=changes.settings()
+            if counted
+            else visible_changes(changes.settings(), totals_a, totals_b),
+            unpaired=changes.unpaired(),
+            paired_calls=changes.paired_calls,
+            new_framework_text=self._new_text.written_by("framework"),
+            new_unplaced_text=self._new_text.written_by("unknown"),
+            left_out=(len(sample_keys(a.run)) - totals_a.samples, len(sample_keys(b.run)) - totals_b.samples),
+            counted=counted,
+            cache_misses=new_breaks(a.breaks, b.breaks),
+            cache_estimated=a.cache_is_predicted or b.cache_is_predicted,
+            undone=self._undone.spoils_multiple(),
+            saves_on_even_work=self._undone.saves_on_even_work(),
+        )
+
+
+def diff(a: Run, b: Run, prices: Prices | None = None, *, finds_new_text: bool = True) -> Diff:
     """Return why `a` used more than `b`, or less. Raise `NothingSharedError` if no sample is in both."""
     prices = prices or Prices.load()
-    has_drift = "drift" in (a.replies, b.replies)
-    hidden = HiddenParts(() if has_drift else (a, b))  # `whatif` starts from the same spans on both sides
-    reader_a, reader_b = _SideReader(a, prices, hidden), _SideReader(b, prices, hidden)
-    costs, changes, new_text = CostSum(), ChangeSum(), NewTextFinder()
-    # A drift's bills come from the counts, so fitting the parts to them would only add noise.
-    causes, fitter = CauseSum(costs), None if has_drift else BillFitter(for_diff=True)
-    undone = UndoneSum()
-    for samples_a, samples_b in _counterparts(a, b):
+    # A drift starts from the same spans on both sides. Its bills come from the counts, so fitting the parts
+    # to them would only add noise.
+    hidden = HiddenParts(() if has_drift(a, b) else (a, b))
+    fitter = None if has_drift(a, b) else BillFitter(for_diff=True)
+    side_a, side_b = (DiffSide(RunReader(run, prices), hidden) for run in (a, b))
+    total = DiffSum(side_a, side_b, finds_new_text=finds_new_text)
+    for samples_a, samples_b in counterparts(a, b):
         splits = SplitCache(fitter)
-        tally_a, tally_b = Tally(reader_a.calls(samples_a, splits)), Tally(reader_b.calls(samples_b, splits))
-        alignment = align(tally_a.outlines, tally_b.outlines)
-        changes.add_pairs(alignment)
-        for tally, calls in ((tally_a, alignment.only_a), (tally_b, alignment.only_b)):
-            for call in calls:
-                tally.mark_unpaired(call)
-        unsent = _unanswered(a, samples_a, tally_a, tally_b), _unanswered(b, samples_b, tally_b, tally_a)
-        changes.add_unpaired("a", alignment.only_a, unsent[1])
-        changes.add_unpaired("b", alignment.only_b, unsent[0])
-        if a.task and b.task:
-            undone.add(reader_a.by_sample[samples_a[0]], reader_b.by_sample[samples_b[0]], unsent)
-        causes.add(tally_a, tally_b)
-        costs.add_output(tally_a, tally_b)
-        new_text.add(tally_a, tally_b)
-    if a.task and b.task:
-        undone.add_missing(len(_comparable(b)) - len(reader_b.by_sample))
-    if has_drift:
-        causes.share_out_unexplained()
-    totals_a, totals_b = reader_a.totals(), reader_b.totals()
-    cost = None if totals_a.cost is None or totals_b.cost is None else totals_a.cost - totals_b.cost
-    found = causes.causes(priced=cost is not None)
-    return Diff(
-        a=totals_a,
-        b=totals_b,
-        causes=tuple(cause for cause in found if cause.tokens),
-        cost_causes=() if cost is None else visible_costs(costs.causes(cost), totals_a, totals_b),
-        reworded=tuple(cause for cause in found if not cause.tokens),
-        settings=changes.settings() if has_drift else visible_changes(changes.settings(), totals_a, totals_b),
-        unpaired=changes.unpaired(),
-        paired_calls=changes.paired_calls,
-        new_framework_text=new_text.written_by("framework"),
-        new_unplaced_text=new_text.written_by("unknown"),
-        left_out=(len(sample_keys(a)) - totals_a.samples, len(sample_keys(b)) - totals_b.samples),
-        counted=has_drift,
-        cache_misses=new_breaks(reader_a.breaks, reader_b.breaks),
-        cache_estimated=reader_a.cache_is_predicted or reader_b.cache_is_predicted,
-        undone=undone.spoils_multiple(),
-        saves_on_even_work=undone.saves_on_even_work(),
-    )
+        for _ in chain(side_a.reader.attempts(samples_a, splits), side_b.reader.attempts(samples_b, splits)):
+            pass
+        total.add(samples_a, samples_b, side_a.take_tally(), side_b.take_tally())
+    return total.diff(side_a.reader.totals(), side_b.reader.totals())
+
+
+def has_drift(a: Run, b: Run) -> bool:
+    """Return whether either run is a drift, and so has no bill of its own."""
+    return "drift" in (a.replies, b.replies)
 
 
 def whole_totals(a: Run, found: Diff | None, prices: Prices | None = None) -> Totals:
@@ -285,7 +320,7 @@ def _comparable(run: Run) -> list[str]:
     return [key for key, record in run.samples.items() if record.ran_to_its_end]
 
 
-def _counterparts(a: Run, b: Run) -> list[tuple[list[str], list[str]]]:
+def counterparts(a: Run, b: Run) -> list[tuple[list[str], list[str]]]:
     """Return the keys of the samples to compare: one by one if any are shared, else all at once."""
     in_b = set(_comparable(b))
     if shared := [key for key in _comparable(a) if key in in_b]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from agtrace.cassettes.lean_run import LeanRun
+from agtrace.cassettes.lean_run import lean
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.store import Store
 from agtrace.explain.comparison import baseline_of
@@ -16,10 +16,18 @@ def open_runs(
 
     The baseline is the run so named, or else the plain SDK's, or else the first.
     """
-    named = Store.at(root).open_all([*names, baseline or names[0]], task)
-    by_path: dict[Path, Run] = {
-        run.path.resolve(): LeanRun(run.name, run.path, run.manifest) for run in named
-    }
+    runs, place, _ = open_typed_runs(root, names, baseline, task)
+    return runs, place
+
+
+def open_typed_runs(
+    root: str | None, names: Sequence[str], baseline: str | None, task: str | None
+) -> tuple[list[Run], int, list[str]]:
+    """Return the same as `open_runs`, and what the user typed for each run."""
+    typed = list(dict.fromkeys([*names, baseline or names[0]]))
+    named = dict(zip(typed, Store.at(root).open_all(typed, task), strict=True))
+    by_path: dict[Path, Run] = {run.path.resolve(): lean(run) for run in named.values()}
+    as_typed = {run.path.resolve(): reference for reference, run in named.items()}
     # A run goes by the shortest end of its path that tells it from the others.
     paths = [(path.parent if run.task == path.name else path).parts for path, run in by_path.items()]
     for run, parts in zip(by_path.values(), paths, strict=True):
@@ -28,5 +36,5 @@ def open_runs(
         if (depth := next(depths, 1)) > 1 or run.kind == "imported":
             run.name = "/".join(parts[-depth:])
     runs = list(by_path.values())
-    chosen = named[-1] if baseline else baseline_of(runs) or runs[0]
-    return runs, list(by_path).index(chosen.path.resolve())
+    chosen = named[baseline] if baseline else baseline_of(runs) or runs[0]
+    return runs, list(by_path).index(chosen.path.resolve()), list(as_typed.values())

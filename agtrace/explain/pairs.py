@@ -1,9 +1,14 @@
 """This module diffs several runs in pairs, and chooses the pair to look at first."""
 
-from collections.abc import Mapping
-from itertools import permutations
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import permutations, zip_longest
 
-from agtrace.explain.diff import Diff
+from agtrace.cassettes.run import Run
+from agtrace.explain.diff import Diff, DiffSide, DiffSum, NothingSharedError, counterparts, diff, has_drift
+from agtrace.explain.hidden import HiddenParts
+from agtrace.explain.parallel import in_parallel
+from agtrace.explain.run import RunReader, sample_keys
 
 MAX_RUNS_FOR_ALL_PAIRS = 12
 
@@ -19,6 +24,64 @@ def pairs_to_compare(runs: int, baseline: int, own_baselines: Mapping[int, int])
         return pairs + list(permutations(others, 2))
     own = [(run, its_own) for run, its_own in own_baselines.items() if its_own not in (run, baseline)]
     return pairs + own + [(its_own, run) for run, its_own in own]
+
+
+class PairDiffs:
+    """PairDiffs are the diffs of some pairs of runs, as `diff` gives them but without the new text.
+
+    Someone else reads the runs in rounds, one sample of each, and calls `end_round` after each round. A pair
+    is diffed from that one reading for as long as both runs cut their text alike. Any other is read again.
+    """
+
+    def __init__(self, readers: Sequence[RunReader], pairs: Sequence[tuple[int, int]]) -> None:
+        self._readers, self._pairs = readers, pairs
+        in_step = [(a, b) for a, b in pairs if _are_in_step(readers[a].run, readers[b].run)]
+        self._sides = {at: DiffSide(readers[at], HiddenParts(())) for at in set().union(*in_step)}
+        self._sums = {
+            (a, b): DiffSum(self._sides[a], self._sides[b], finds_new_text=False) for a, b in in_step
+        }
+
+    def end_round(self, keys: Sequence[str | None]) -> None:
+        """Compare the samples that were just read, given each run's key, or None if it had no more."""
+        tallies = {at: side.take_tally() for at, side in self._sides.items()}
+        for (a, b), total in list(self._sums.items()):
+            if (key_a := keys[a]) is None or (key_b := keys[b]) is None:
+                continue
+            splits_a, splits_b = self._readers[a].last_splits, self._readers[b].last_splits
+            if splits_a and splits_b and splits_a.agrees_with(splits_b):
+                total.add([key_a], [key_b], tallies[a], tallies[b])
+            else:
+                del self._sums[a, b]
+        for at in self._sides.keys() - set().union(*self._sums):
+            self._sides.pop(at).stop_watching()
+
+    def diffs(self, *, on_cores: bool) -> Iterator[Diff | NothingSharedError]:
+        """Yield each pair's diff, or why it has none, after the last round."""
+        jobs = [partial(self._read_again, *pair) for pair in self._pairs if pair not in self._sums]
+        read_again = in_parallel("Comparing", jobs) if on_cores else (job() for job in jobs)
+        totals = cache(RunReader.totals)
+        for a, b in self._pairs:
+            total = self._sums.pop((a, b), None)
+            yield (
+                total.diff(totals(self._readers[a]), totals(self._readers[b])) if total else next(read_again)
+            )
+
+    def _read_again(self, a: int, b: int) -> Diff | NothingSharedError:
+        readers = self._readers
+        try:
+            return diff(readers[a].run, readers[b].run, readers[a].prices, finds_new_text=False)
+        except NothingSharedError as error:
+            return error
+
+
+def _are_in_step(a: Run, b: Run) -> bool:
+    """Return whether a diff would read all the samples of both runs, in order and as each is read alone."""
+    if has_drift(a, b) or a.trace_files or b.trace_files:
+        return False
+    try:
+        return counterparts(a, b) == [([x], [y]) for x, y in zip_longest(sample_keys(a), sample_keys(b))]
+    except NothingSharedError:
+        return False
 
 
 def furthest_above_baseline(against_baseline: Mapping[int, Diff]) -> int | None:

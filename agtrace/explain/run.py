@@ -41,6 +41,8 @@ class RunReader:
         """The kinds of gap in the calls of each of those samples that has any."""
         self.listeners: list[Callable[[ExplainedCall | FailedAttempt], None]] = []
         """Functions that are shown each attempt, whoever does the reading."""
+        self.last_splits: SplitCache | None = None
+        """How the pieces of the last sample were cut into parts."""
         self.prices = prices or Prices.load()
         self._pricer = RunPricer(run, self.prices)
         self._sources = read_sources(run)
@@ -95,7 +97,7 @@ class RunReader:
         return sum(self.by_sample.values(), of_the_run)
 
     def _read_sample(self, sample: str, splits: SplitCache) -> Iterator[ExplainedCall | FailedAttempt]:
-        record = self.run.samples.get(sample)
+        record, self.last_splits = self.run.samples.get(sample), splits
         authors = Authors(record.given if record else None, self._sources)
         explainer = CallExplainer(self.run, sample, authors, splits, self._numbers)
         timer = CallTimer()

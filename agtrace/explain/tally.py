@@ -1,9 +1,10 @@
 """This module holds what a diff keeps of a sample: each distinct part once, and an outline of each call."""
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import orjson
 
@@ -54,9 +55,9 @@ class CallOutline:
 
 
 class Tally:
-    """A Tally is one run's side of a sample in a diff."""
+    """A Tally is one run's side of a sample in a diff. Add its calls in order, and then `finish` it."""
 
-    def __init__(self, calls: Iterable[ExplainedCall]) -> None:
+    def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.outlines: list[CallOutline] = []
         self.output: defaultdict[tuple[str, str], Amount] = defaultdict(Amount)
@@ -70,18 +71,26 @@ class Tally:
         """The entry of each part of the last call."""
         self._hashes = [(0, 0, 0)]
         """An outline's `prompt`, `asked` and `instructed`, at each offset in the last call's parts."""
-        parts = PartSum(self._entry)
-        for call in calls:
-            shared = parts.add(call)
-            self._add_outline(call, shared, parts.amounts[shared:])
-            self._add_output(call)
-        parts.flush()
-        self._by_part.clear()
+        self._parts: PartSum[Entry] | None = None
 
-    def mark_unpaired(self, outline: CallOutline) -> None:
-        """Count this call's parts as sent in a call that the other run never made."""
-        for entry in map(self.entries.__getitem__, outline.entries):
-            entry.unpaired += entry.part.tokens
+    def add(self, call: ExplainedCall) -> None:
+        """Add the sample's next call."""
+        parts = self._parts = self._parts or PartSum(self._entry)
+        shared = parts.add(call)
+        self._add_outline(call, shared, parts.amounts[shared:])
+        self._add_output(call)
+
+    def finish(self) -> None:
+        """Complete the entries, and free what only adding needs."""
+        if self._parts:
+            self._parts.flush()
+        self._parts, self._by_part = None, {}
+
+    def mark_unpaired(self, outlines: Iterable[CallOutline]) -> None:
+        """Count the parts of these calls, and no others, as sent in calls that the other run never made."""
+        times = Counter(chain.from_iterable(outline.entries for outline in outlines))
+        for entry in self.entries:
+            entry.unpaired = entry.part.tokens * times.get(entry.position, 0)
 
     def _add_output(self, explained: ExplainedCall) -> None:
         bill = explained.bill

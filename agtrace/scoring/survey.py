@@ -3,15 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Literal, cast
 
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.explain.analysis import RunAnalysis
 from agtrace.explain.comparison import ComparedRun, baseline_of, baselines_for
-from agtrace.explain.diff import Diff, NothingSharedError, diff
+from agtrace.explain.diff import Diff, NothingSharedError
 from agtrace.explain.endings import SampleEnding
-from agtrace.explain.pairs import furthest_above_baseline, pairs_to_compare
+from agtrace.explain.pairs import PairDiffs, furthest_above_baseline, pairs_to_compare
+from agtrace.explain.parallel import in_parallel
+from agtrace.explain.run import sample_keys
+from agtrace.explain.savings.saving import Saving
 from agtrace.scoring.scoreboard import Scoreboard, ScoreboardBuilder
 from agtrace.scoring.scores import ScoredSample, Scores, scorable, score_runs
 from agtrace.scoring.statistics import FRACTION
@@ -20,12 +24,14 @@ from agtrace.tasks.protocol import Options
 SampleResult = SampleEnding | Literal["passed", "partly_right", "wrong", "unfinished", "recorded"]
 """How a sample ended. `answered` has no score between 0 and 1, and `recorded` belongs to no task."""
 
+_CALLS_WORTH_A_PROCESS = 100
+
 
 class Survey:
     """A Survey is several runs and one baseline. A run is known by its position in `analyses`.
 
-    Texts are streamed, so that memory does not grow with them. First take all of `diffs`, and read every
-    sample of every analysis. `rows`, `scoreboard` and `first_to_compare` are complete only after that.
+    Texts are streamed, so that memory does not grow with them. First read every sample of every analysis,
+    in `rounds`, and then take all of `diffs`. Everything else is complete only after that.
     """
 
     def __init__(
@@ -49,7 +55,8 @@ class Survey:
         self._builder = (
             ScoreboardBuilder(readers, among_scored, is_named=is_baseline_named) if scores else None
         )
-        self._runs, self._prices = runs, prices
+        self._runs = runs
+        self._diffs = PairDiffs([analysis.reader for analysis in self.analyses], self.pairs)
         self._against_baseline: dict[int, Diff] = {}
         self._scored = {
             (position, sample.record.key): sample
@@ -57,17 +64,29 @@ class Survey:
             for sample in of_run.samples
         }
 
+    def rounds(self) -> Iterator[Sequence[str | None]]:
+        """Yield the key of each run's next sample, or None if it has no more. Read them before going on."""
+        for keys in zip_longest(*map(sample_keys, self._runs)):
+            yield keys
+            self._diffs.end_round(keys)
+
     def diffs(self) -> Iterator[tuple[int, int, Diff | NothingSharedError]]:
         """Yield the positions of A and B for each of `pairs`, with their diff or why there is none."""
-        for a, b in self.pairs:
-            try:
-                found = diff(self._runs[a], self._runs[b], self._prices)
-            except NothingSharedError as error:
-                yield a, b, error
-                continue
-            if b == self.baselines.get(a):
+        for (a, b), found in zip(self.pairs, self._diffs.diffs(on_cores=self._is_large), strict=True):
+            if isinstance(found, Diff) and b == self.baselines.get(a):
                 self._against_baseline[a] = _without_texts(found)
             yield a, b, found
+
+    @cached_property
+    def savings(self) -> list[list[Saving]]:
+        """Return each run's savings. Pricing them reads the run again."""
+        jobs = [analysis.savings.savings for analysis in self.analyses]
+        return list(in_parallel("Pricing savings", jobs)) if self._is_large else [job() for job in jobs]
+
+    @property
+    def _is_large(self) -> bool:
+        calls = sum(sample.calls for one in self.analyses for sample in one.reader.by_sample.values())
+        return calls >= _CALLS_WORTH_A_PROCESS * len(self.analyses)
 
     def scored_sample(self, position: int, key: str) -> ScoredSample | None:
         """Return one sample of a run with its score, if it has one."""
@@ -122,4 +141,4 @@ def _baselines(runs: Sequence[Run], chosen: int, *, is_named: bool) -> dict[int,
 
 def _without_texts(found: Diff) -> Diff:
     causes = tuple(replace(cause, added=(), removed=()) for cause in found.causes)
-    return replace(found, causes=causes, reworded=(), new_framework_text=(), new_unplaced_text=())
+    return replace(found, causes=causes, reworded=())

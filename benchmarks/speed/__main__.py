@@ -29,9 +29,13 @@ _MAIN_ROWS = (
     recorder.load,
     analysis.show,
     analysis.diff,
+    analysis.long_diff,
+    analysis.claude,
+    analysis.readers,
     startup.start_up,
     analysis.plans,
     analysis.scale,
+    analysis.report,
     analysis.pack,
 )
 _WIDE_ROWS = (startup.frameworks, wide.shapes, wide.commands, proxy.proxy, wide.pytest_plugin)
@@ -65,8 +69,17 @@ def _lines(name: str, bench: Bench) -> Iterator[Line]:
 @click.option("--quick", is_flag=True, help="A tenth of each size, once, without targets or the wide rows.")
 @click.option("--rounds", type=click.IntRange(1), help="Run every contestant this often, however slow.")
 @click.option("--wider", type=click.IntRange(1), default=1, help="Multiply the sizes of the wide rows.")
+@click.option(
+    "--against",
+    default="337ccd1",
+    metavar="CHECKOUT|REVISION",
+    help="The agtrace that `report` is timed beside.",
+    show_default=True,
+)
 @click.option("--markdown", is_flag=True, help="Print the table as Markdown, and progress to stderr.")
-def main(rows: tuple[str, ...], quick: bool, rounds: int | None, wider: int, markdown: bool) -> None:
+def main(
+    rows: tuple[str, ...], quick: bool, rounds: int | None, wider: int, against: str, markdown: bool
+) -> None:
     """Time agtrace beside its peers. Exits with 1 if a target is missed or a contestant's work is wrong."""
     machine, started = _machine(), time.monotonic()
     for package in ("agtrace", "benchmarks/speed"):  # as installing does, and as the peers are
@@ -74,7 +87,7 @@ def main(rows: tuple[str, ...], quick: bool, rounds: int | None, wider: int, mar
     click.echo(as_text(HEADINGS), err=markdown)
     lines = []
     with tempfile.TemporaryDirectory(prefix="agtrace-speed-") as folder, Server() as server:
-        bench = Bench(Path(folder), server, quick=quick, rounds=rounds, wider=wider)
+        bench = Bench(Path(folder), server, quick=quick, rounds=rounds, wider=wider, against=against)
         for name in rows or list(_ROWS)[: len(_MAIN_ROWS) if quick else None]:
             for line in _lines(name, bench):
                 click.echo(as_text(line), err=markdown)

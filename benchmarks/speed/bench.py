@@ -29,8 +29,12 @@ class Work(NamedTuple):
 
 
 class Bench:
-    def __init__(self, folder: Path, server: Server, *, quick: bool, rounds: int | None, wider: int) -> None:
+    def __init__(
+        self, folder: Path, server: Server, *, quick: bool, rounds: int | None, wider: int, against: str
+    ) -> None:
         self.folder, self.server, self.quick, self.wider = folder, server, quick, wider
+        self.against = against
+        """The checkout or git revision of agtrace that a row may be compared with."""
         self.cap = 3 if quick else 10
         """Seconds of wall time after which vcrpy is stopped."""
         self._rounds = rounds

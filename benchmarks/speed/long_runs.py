@@ -1,15 +1,23 @@
-"""Long conversations, written straight to disk: one with its drift, and a coding agent's with Claude."""
+"""Long conversations, written straight to disk: one with its drift, and a coding agent's with Claude.
 
+As a program, it times the least that explaining them takes: `parse RUN...`, or `tokenise CALLS`.
+"""
+
+import json
 import random
+import sys
 import sysconfig
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import orjson
 
+from agtrace.billing.tokens import tokenizer
 from agtrace.cassettes.exchange import Exchange, RecordedRequest
 from agtrace.cassettes.interaction import HEADER, to_line
 from agtrace.cassettes.manifest import Manifest, Replies
@@ -90,3 +98,31 @@ def claude_sessions(sessions: int, calls: int = SESSION_CALLS) -> Iterator[Excha
             )
             history += [{"role": "user", "content": [last]}, {"role": "assistant", "content": content}]
             last, cached = {"type": "tool_result", "tool_use_id": use["id"], "content": result}, size
+
+
+def _parse(*runs: str) -> int:
+    """Parse each line of the runs, and its request and reply. A drift's recorded requests are left out."""
+    calls = 0
+    for run in runs:
+        with Path(run, "0001.yaml").open("rb", buffering=2**18) as cassette:
+            for line in islice(cassette, 2, None):
+                interaction = orjson.loads(memoryview(line)[2:])
+                orjson.loads(interaction["response"]["body"]["string"])
+                calls += "messages" in orjson.loads(interaction["request"]["body"])
+    return calls
+
+
+def _tokenise(turns: list[tuple[str, str]]) -> int:
+    return sum(tokenizer.count(said, CLAUDE) + tokenizer.count(result, CLAUDE) > 0 for said, result in turns)
+
+
+if __name__ == "__main__":
+    job, *arguments = sys.argv[1:]
+    work = (
+        partial(_parse, *arguments)
+        if job == "parse"
+        else partial(_tokenise, session_turns(0, int(*arguments)))
+    )
+    started = time.process_time()
+    count = work()
+    print(json.dumps({"calls": count, "seconds": time.process_time() - started}))

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agtrace.explain.analysis import RunAnalysis
@@ -13,8 +13,8 @@ from agtrace.explain.run import sample_keys
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.totals import Totals
 from agtrace.report import comparison_words, scores, words
-from agtrace.report.html.details import RunDetails, store_details
-from agtrace.report.html.differences import diff_record
+from agtrace.report.html.details import RunDetails, store_samples, store_spans
+from agtrace.report.html.differences import ROOM_FOR_TEXTS, diff_record
 from agtrace.report.html.flame import flame_record
 from agtrace.report.html.records import Records
 from agtrace.report.html.scores import ScoreSection, charts_record, score_section
@@ -66,18 +66,17 @@ class Report:
     """What the page's script draws from. See `Records`."""
 
 
-def gather(
-    survey: Survey, names: Sequence[RunNames], progress: Callable[[int, int], None] = lambda done, total: None
-) -> Report:
+def gather(survey: Survey, names: Sequence[RunNames]) -> Report:
     """Read the survey to its end, and return its report."""
-    records, steps = Records(), len(survey.pairs) + len(survey.analyses)
-    for done, (a, b, found) in enumerate(survey.diffs(), 1):
-        record = (
-            diff_record(found, records) if isinstance(found, Diff) else {"problem": printable(str(found))}
-        )
-        records.add("diffs", {"a": a, "b": b, **record})
-        progress(done, steps)
-    details = store_details(survey, records)
+    records = Records()
+    details = store_samples(survey, records)
+    limit = records.fullness + ROOM_FOR_TEXTS
+    for a, b, found in survey.diffs():
+        if isinstance(found, Diff):
+            records.add("diffs", {"a": a, "b": b, **diff_record(found, records, limit)})
+        else:
+            records.add("diffs", {"a": a, "b": b, "problem": printable(str(found))})
+    store_spans(details, records)
     for position, of_run in enumerate(names):
         records.add("runs", _run_record(survey, position, of_run, details[position]))
     if survey.scoreboard:
@@ -163,10 +162,7 @@ def _multiple_notes(rows: Sequence[ComparedRun]) -> Iterator[str]:
 
 def _run_record(survey: Survey, position: int, names: RunNames, details: RunDetails) -> dict[str, object]:
     analysis, totals = survey.analyses[position], survey.rows[position].totals
-    agents, savings = (
-        [elided(agent.name, 60) for agent in analysis.agents.agents()],
-        analysis.savings.savings(),
-    )
+    agents, savings = [elided(agent.name, 60) for agent in analysis.agents.agents()], survey.savings[position]
     return {
         "name": printable(totals.name),
         "basis": totals.basis,

@@ -1,11 +1,10 @@
 """This module stores the runs' samples, calls and spans in the page, as far as it has room for them."""
 
 from collections import Counter
-from itertools import islice, zip_longest
+from itertools import islice
 
 from agtrace.explain.analysis import CallInContext
 from agtrace.explain.calls import FailedAttempt
-from agtrace.explain.run import sample_keys
 from agtrace.otel.spans import read_spans
 from agtrace.redaction.redactor import Redactor
 from agtrace.report import words
@@ -20,8 +19,9 @@ MAX_CALLS = 30_000
 MAX_SPANS = 60_000
 """Each is shared equally among the runs."""
 
-_FULLNESS_LIMITS = {"raw request": 0.45, "prompt": 0.65, "call": 0.88, "sample": 0.93, "span": 0.98}
-"""How full the page may be for one more of each. What is least needed stops first."""
+_FULLNESS_LIMITS = {"raw request": 0.45, "prompt": 0.65, "call": 0.78, "sample": 0.83, "span": 0.98}
+"""How full the page may be for one more of each. What is least needed stops first. The diffs are stored
+between the samples and the spans."""
 _MAX_ANSWER, _MAX_REASON = 20_000, 2_000
 
 
@@ -105,16 +105,20 @@ class RunDetails:
         }
 
 
-def store_details(survey: Survey, records: Records) -> list[RunDetails]:
+def store_samples(survey: Survey, records: Records) -> list[RunDetails]:
     """Read every sample of the survey. The runs take turns, so that a full page holds some of each."""
     details = [RunDetails(survey, position, records) for position in range(len(survey.analyses))]
-    for keys in zip_longest(*(sample_keys(of_run.run) for of_run in details)):
+    for keys in survey.rounds():
         turns = [(of_run, key) for of_run, key in zip(details, keys, strict=True) if key is not None]
         for done, (of_run, key) in enumerate(turns):
             of_run.store_sample(key, _fair_limits(records, len(turns) - done))
+    return details
+
+
+def store_spans(details: list[RunDetails], records: Records) -> None:
+    """Store the spans of all the runs in the room that is left."""
     for done, of_run in enumerate(details):
         of_run.store_spans(_fair_limits(records, len(details) - done))
-    return details
 
 
 def _fair_limits(records: Records, waiting: int) -> dict[str, float]:

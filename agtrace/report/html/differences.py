@@ -13,11 +13,12 @@ from agtrace.report.text import elided, printable
 
 _MOST_TEXTS, _MOST_CHANGES = 8, 30
 _MAX_CHARACTERS, _CHARACTERS_WHEN_FULL = 50_000, 200
-_FULLNESS_LIMIT = 0.15
+ROOM_FOR_TEXTS = 0.15
+"""The share of the page that the texts of all the diffs may take."""
 
 
-def diff_record(diff: Diff, records: Records) -> dict[str, object]:
-    """Return one diff as the page's script reads it."""
+def diff_record(diff: Diff, records: Records, limit: float) -> dict[str, object]:
+    """Return one diff as the page's script reads it. Past this fullness, its texts are cut short."""
     lines = diff_words.waterfall(diff)
     figures = diff_words.figures(diff, lines)
     changes = [
@@ -36,7 +37,7 @@ def diff_record(diff: Diff, records: Records) -> dict[str, object]:
                 "label": elided(line.label, 100),
                 "tokens": line.cause.tokens,
                 "figures": [column[position] for column in figures.values()],
-                **(_evidence(line.cause, records) if line.cause.text or line.cause.source else {}),
+                **(_evidence(line.cause, records, limit) if line.cause.text or line.cause.source else {}),
             }
             for position, line in enumerate(lines)
         ],
@@ -46,11 +47,11 @@ def diff_record(diff: Diff, records: Records) -> dict[str, object]:
     }
 
 
-def _evidence(cause: Cause, records: Records) -> dict[str, object]:
+def _evidence(cause: Cause, records: Records, limit: float) -> dict[str, object]:
     """Return the texts and the source that a bar of the waterfall opens on."""
 
     def stored(texts: Sequence[str]) -> list[int]:
-        has_room = records.fullness < _FULLNESS_LIMIT
+        has_room = records.fullness < limit
         most = _MAX_CHARACTERS if has_room else _CHARACTERS_WHEN_FULL
         return [records.text(text.strip(), most) for text in texts[:_MOST_TEXTS]]
 

@@ -54,7 +54,7 @@ class PromptStore:
     def store(self, attempt: ExplainedCall | FailedAttempt, limit: float) -> dict[str, object]:
         """Store the prompt and the reply, until the page's fullness passes `limit`.
 
-        A block is one message, tool call, tool result or schema. Its parts' texts, joined, are its exact text.
+        A block is one message, tool call, tool result or schema. Its parts' texts join up to its text.
         """
         call, reply, records = attempt.call, attempt.call.reply, self._records
         pieces = self._splitter.split(attempt)

@@ -1,0 +1,64 @@
+"""Diffs that share one reading of each run are the same as diffs that read their own."""
+
+from dataclasses import replace
+from itertools import permutations, zip_longest
+
+import pytest
+
+from agtrace.explain import pairs
+from agtrace.explain.diff import diff
+from agtrace.explain.run import RunReader, sample_keys
+from tests.explain.runs import chat, drift_run, program_run, search, system, user
+
+RULES = "Answer in one sentence, and name your source."
+
+
+@pytest.fixture
+def read_again(monkeypatch):
+    """The names of the pairs of runs that were read a second time."""
+    names = []
+
+    def noted(a, b, *arguments, **options):
+        names.append((a.name, b.name))
+        return diff(a, b, *arguments, **options)
+
+    monkeypatch.setattr(pairs, "diff", noted)
+    return names
+
+
+def assert_same_diffs(*runs):
+    readers, positions = list(map(RunReader, runs)), list(permutations(range(len(runs)), 2))
+    together = pairs.PairDiffs(readers, positions)
+    for keys in zip_longest(*map(sample_keys, runs)):
+        for reader, key in zip(readers, keys, strict=True):
+            list(reader.attempts([] if key is None else [key]))
+        together.end_round(keys)
+    alone = (diff(runs[a], runs[b]) for a, b in positions)
+    expected = [replace(found, new_framework_text=(), new_unplaced_text=()) for found in alone]
+    assert list(together.diffs(on_cores=False)) == expected
+
+
+def test_runs_that_cut_their_text_alike_are_read_once(tmp_path, read_again):
+    assert_same_diffs(
+        program_run(tmp_path, "plain", search()),
+        program_run(tmp_path, "ruled", search(system(RULES), extra=5)),
+        program_run(tmp_path, "brief", search(answer_call=False)),
+    )
+    assert read_again == []
+
+
+def test_runs_that_name_other_authors_for_one_text_are_read_again(tmp_path, read_again):
+    sources = {RULES: [(RULES, "kit", "kit/rules.py", 3)]}
+    assert_same_diffs(
+        program_run(tmp_path, "blamed", search(system(RULES)), sources),
+        program_run(tmp_path, "unblamed", search(system(RULES), answer_call=False)),
+        program_run(tmp_path, "plain", search()),
+    )
+    assert read_again == [("blamed", "unblamed"), ("unblamed", "blamed")]
+
+
+def test_estimated_runs_and_drifts_are_read_again(tmp_path, read_again):
+    plain = program_run(tmp_path, "plain", search())
+    estimated = program_run(tmp_path, "estimated", [chat(user(RULES), model="qwen-3", extra=4)])
+    assert_same_diffs(plain, estimated, drift_run(plain, search(system(RULES))))
+    assert len(read_again) == 6
