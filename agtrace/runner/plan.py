@@ -14,6 +14,7 @@ from agtrace.cassettes import exact_json
 from agtrace.errors import InputError, UsageError
 from agtrace.runner.model import Model
 from agtrace.tasks.protocol import BaseTask, Options, Sample
+from agtrace.user_files import shown
 
 MAX_PLANNED = 1_000_000
 
@@ -67,6 +68,8 @@ class SamplePlan:
     """Limit, repeats and shard are not among them: a larger run carries on from a smaller one."""
     all_shards: list[PlannedSample]
     shard: Shard
+    paths: dict[str, str]
+    """The files and folders that the task's options name, so that a view can suggest a command with them."""
 
     @property
     def samples(self) -> list[PlannedSample]:
@@ -94,7 +97,9 @@ def make_plan(
     if shard.number > len(planned):
         raise UsageError(f"Shard {shard.number} of {shard.count} has nothing to do: {len(planned)} planned.")
     settings = {"options": _plain_options(task, options), "samples": _digest(samples)}
-    return SamplePlan(task, settings | task.settings(samples), planned, shard)
+    names = (o.name.replace("-", "_") for o in task.options if o.metavar in ("FILE", "DIR") and not o.scoring)
+    paths = {name: shown(options[name]) for name in names if options[name]}
+    return SamplePlan(task, settings | task.settings(samples), planned, shard, paths)
 
 
 def sample_key(id: str, repeat: int) -> str:

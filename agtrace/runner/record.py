@@ -19,8 +19,10 @@ from agtrace.cassettes.draft import Draft
 from agtrace.cassettes.manifest import HASH_SEED, MANIFEST, Manifest, Replies
 from agtrace.cassettes.pack import unpack
 from agtrace.cassettes.run import Run
+from agtrace.cassettes.sample import SampleRecord
 from agtrace.cassettes.store import Store
 from agtrace.errors import InputError, UsageError
+from agtrace.explain.endings import commonest_errors, last_reply_of
 from agtrace.providers.reply import Usage
 from agtrace.recorder.lifecycle import Lifecycle, RunOptions, SessionResult, recording
 from agtrace.runner.coordinator import INTERRUPTED, Coordinator, Progress
@@ -92,6 +94,8 @@ def record(
             )
             for label, each in runs.items()
         }
+        for manifest in manifests.values() if plan.paths else ():
+            manifest.about["task_paths"] = plan.paths
         lifecycles = {
             label: stack.enter_context(recording(store, each.name, manifests[label], options))
             for label, each in runs.items()
@@ -211,17 +215,29 @@ def _stopping_gently(coordinator: Coordinator, progress: Progress) -> Iterator[N
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def _described(records: list[SampleRecord], what: str) -> str:
+    """Return a line on samples that ended in one way, with the commonest of their errors."""
+    same, error = next(iter(commonest_errors(record.error for record in records)), (len(records), ""))
+    key = next(record.key for record in records if record.error == error)
+    more = f" and {same - 1:,} more" if same > 1 else ""
+    others = f" ({len(records) - same:,} more for other reasons)" if same < len(records) else ""
+    return f"sample {key}{more} {what}: {' '.join(error.split())[:300]}{others}"
+
+
 def _finish(lifecycle: Lifecycle, plan: SamplePlan, result: WorkerResult, stop_reason: str) -> RecordedRun:
     run, draft = lifecycle.run.reopened(), lifecycle.draft
     records = [run.samples[planned.key] for planned in plan.samples if planned.key in run.samples]
-    outcomes: Counter[str] = Counter(record.outcome for record in records)
+    # Only some frameworks raise on a refusal or a cut-off reply, so neither is a failure. The table has them.
+    endings = [
+        last_reply_of(run, record.key).ending if record.outcome == "failed" else record.outcome
+        for record in records
+    ]
+    outcomes = Counter(endings)
     whole = len(records) == len(plan.samples) and not outcomes["outage"]
     for outcome, what in _NOT_ANSWERED.items():
         if outcomes[outcome]:
-            first = next(record for record in records if record.outcome == outcome)
-            error = " ".join(first.error.split())[:300]
-            more = f" and {outcomes[outcome] - 1:,} more" if outcomes[outcome] > 1 else ""
-            result.problems.append(f"sample {first.key}{more} {what}: {error}")
+            alike = [record for record, ending in zip(records, endings, strict=True) if ending == outcome]
+            result.problems.append(_described(alike, what))
     if len(records) < len(plan.samples) and stop_reason:
         result.problems.append(f"{stop_reason}.")
         result.exit_status = 130 if stop_reason == INTERRUPTED else result.exit_status

@@ -1,6 +1,7 @@
 """`ls`, `diff`, `check` and `report` give no credit for an API, for skipped work or for a warm cache."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ import pytest
 import agtrace
 from agtrace.billing.tokens.counting import count_calls
 from agtrace.cassettes.exchange import Exchange
-from agtrace.runner.scripted.server import Response
+from agtrace.runner.scripted.server import Response, refusal
 from tests.explain.commands import invoker, prose
 from tests.explain.runs import (
     ANSWER,
@@ -126,12 +127,7 @@ def test_the_command_for_a_missing_baseline_gives_the_row_its_multiple(agtrace, 
             .replace('"baseline": true', '"baseline": false')
         )
         assert listed()["mine"]["multiple"] is None
-        assert (
-            agtrace(
-                *shlex.split(listed()["mine"]["baseline_command"].replace("FILE", "questions.jsonl"))[1:]
-            ).returncode
-            == 0
-        )
+        assert agtrace(*shlex.split(listed()["mine"]["baseline_command"])[1:]).returncode == 0
     assert (listed()["mine"]["multiple"], listed()["mine"]["baseline_name"]) == (1, "base@responses")
     assert paid.requests[4:] == paid.requests[2:4]
 
@@ -219,6 +215,16 @@ def test_a_few_undone_samples_hide_a_saving_but_not_an_increase(tmp_path, invoke
         name for name in ("hasty", "lean", "brief") if agtrace.check(name, baseline="base", dir=tmp_path)
     }
     assert passed == {"lean"}
+
+
+def test_record_names_the_commonest_failure_and_not_the_first(agtrace, tmp_path):
+    with PaidModel() as paid:
+        paid.interfere = lambda number, request: refusal(400, f"{number}0 too many" if number > 1 else "Odd")
+        result = agtrace("record", "minagent", "--data", write_questions(tmp_path, 3), *paid.options)
+    assert re.search(
+        r"sample 2-0 and 1 more failed: .* 20 too many \(1 more for other reasons", result.stderr
+    )
+    assert re.search(r"3 failed \(commonest, in 2: [^(]* 20 too many\)", prose(result.stdout))
 
 
 def test_an_unsupported_run_has_no_figures(tmp_path, invoke):
