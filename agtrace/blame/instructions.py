@@ -51,6 +51,11 @@ def _markdown_under(folder: str, depth: int) -> Iterator[str]:
             yield from _markdown_under(entry.path, depth - 1)
 
 
+def may_mention_file(body: bytes) -> bool:
+    """Return whether `mentioned_files` could find anything in the texts of a request."""
+    return bool(_SUFFIX.search(body.decode("latin-1")))
+
+
 def mentioned_files(text: str) -> set[str]:
     """Return the paths of the Markdown and text files that a text names."""
     ends = islice(_SUFFIX.finditer(text), _MAX_MENTIONS)  # a search for the suffix is far faster

@@ -12,6 +12,11 @@ from agtrace.providers.values import Json, obj, objects, string
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 
 
+def may_list_tools(exchange: Exchange) -> bool:
+    """Return whether this may be an exchange with an MCP server."""
+    return not api_of(exchange.method, exchange.url) and b'"jsonrpc"' in exchange.response_body
+
+
 class ToolLists:
     """ToolLists remembers the tools that MCP servers have listed over HTTP."""
 
@@ -24,7 +29,7 @@ class ToolLists:
     def reading(self, exchanges: Iterable[Exchange]) -> Iterator[Exchange]:
         """Yield the exchanges unchanged, and remember the lists of tools among them."""
         for exchange in exchanges:
-            if not api_of(exchange.method, exchange.url) and b'"jsonrpc"' in exchange.response_body:
+            if may_list_tools(exchange):
                 self._read(exchange)
             yield exchange
 

@@ -10,10 +10,13 @@ from pathlib import Path
 from agtrace.blame.attribution import Attributor
 from agtrace.blame.files import SourceFiles
 from agtrace.blame.index import FragmentIndex
+from agtrace.blame.instructions import may_mention_file
 from agtrace.blame.markup import Markup
 from agtrace.blame.matches import TemplateMatch, find_matches
+from agtrace.blame.mcp import may_list_tools
 from agtrace.blame.schemas import Declarations
 from agtrace.blame.texts import PromptText, distinct_texts, quoted_mask
+from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import Authored, source_line, text_id
 from agtrace.progress_line import with_progress
@@ -34,11 +37,19 @@ def write_sources(run: Run, scratch: Path, writer: str = "") -> None:
     `scratch` is the folder that the recorded processes gave to `CodeNotes`; the caller removes it afterwards.
     Nothing is imported from the files named there, and those that cannot be read are passed over.
     """
-    texts = distinct_texts(run.reopened())
-    if not writer:  # a task's workers share the terminal with its progress bars
-        texts = with_progress(texts, "Finding who wrote each text")
-    with contextlib.closing(place(texts, scratch)) as placed:
-        store_sources(run, placed, writer)
+    run = run.reopened()
+    with _lock:
+        sources = read_source_files(scratch)
+        # A proxy's client, or a native program, may leave nothing to look for.
+        if sources.files or any(map(_may_name_an_author, run.exchanges())):
+            texts = distinct_texts(run)
+            if not writer:  # a task's workers share the terminal with its progress bars
+                texts = with_progress(texts, "Finding who wrote each text")
+            store_sources(run, place_in(texts, sources), writer)
+
+
+def _may_name_an_author(exchange: Exchange) -> bool:
+    return may_mention_file(exchange.request_body) or may_list_tools(exchange)
 
 
 def store_sources(run: Run, placed: Iterable[PlacedText], writer: str = "") -> None:

@@ -36,8 +36,8 @@ class ChildWatcher:
         self._scratch = scratch
         self._guard = guard
         self._older = set(psutil.Process().children(recursive=True))
-        self._known: tuple[list[int], set[psutil.Process]] = [], set()
-        """The machine's process ids at the last look, and the children among them."""
+        self._known: tuple[set[int], set[psutil.Process]] = set(psutil.pids()), set()
+        """The machine's process ids at the last look, and the session's processes among them."""
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="agtrace-watcher", daemon=True)
         self._thread.start()
@@ -62,10 +62,14 @@ class ChildWatcher:
                     self._on_child(child.cmdline(), child.cwd(), child.environ())
 
     def _children(self) -> set[psutil.Process]:
-        """Return the session's processes. Finding them reads all on the machine, so it waits for a change."""
-        if (ids := psutil.pids()) != self._known[0]:
-            self._known = ids, set(psutil.Process().children(recursive=True)) - self._older
-        return self._known[1]
+        """Return the session's processes. Only those that are new since the last look are asked about."""
+        (earlier, children), ids = self._known, set(psutil.pids())
+        children = {child for child in children if child.pid in ids}
+        parents = {os.getpid(), *(child.pid for child in (*children, *self._older))}
+        if any(_parent_of(new) in parents for new in ids - earlier):
+            children = set(psutil.Process().children(recursive=True)) - self._older
+        self._known = ids, children
+        return children
 
     def _is_ours(self, child: psutil.Process) -> bool:
         return child.environ().get(SESSION_VARIABLE, str(self._scratch)) == str(self._scratch)
@@ -108,6 +112,12 @@ def find_server(scratch: Path, port: int) -> bool:
                 ):
                     set_flag(scratch, f"listens-{port}")
     return is_open
+
+
+def _parent_of(pid: int) -> int | None:
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).ppid()
+    return None
 
 
 def _runs_python(process: psutil.Process) -> bool:

@@ -7,12 +7,14 @@ import sys
 import threading
 from pathlib import Path
 
+from agtrace.blame.loaded import NOTES_SUFFIX
 from agtrace.cassettes.run import Run
 from agtrace.intercept import scope
 
 _CALLS_BEFORE_START = 100
 """A shorter block or test is searched in its own process, which keeps its index from one to the next."""
 _SECONDS_BEFORE_START = 1.0
+_POLL_SECONDS = 0.25
 
 
 class BackgroundBlame:
@@ -24,11 +26,13 @@ class BackgroundBlame:
         self._owner = os.getpid()
         self._calls = 0
         self._process: subprocess.Popen[bytes] | None = None
-        self._timer = threading.Timer(_SECONDS_BEFORE_START, self._start)
+        self._notes = Path()
+        self._ended = threading.Event()
         self._lock = threading.Lock()
 
     def prepare(self, run: Run, notes: str) -> None:
         """Allow the search of a run that is still empty, whose processes note their code in `notes`."""
+        self._notes = Path(notes)
         if Path(sys.executable).name.lower().startswith("python"):  # in a frozen program, it is that program
             self._command = [
                 sys.executable,
@@ -39,9 +43,17 @@ class BackgroundBlame:
                 notes,
             ]
 
-    def start_soon(self) -> None:
-        """Start after a second. This is for a command, whose calls other processes make."""
-        self._timer.start()
+    def start_for_command(self) -> None:
+        """Start after a second, or later once a process of the command has noted its code."""
+        if self._command:
+            threading.Thread(target=self._wait_for_notes, name="agtrace-blame", daemon=True).start()
+
+    def _wait_for_notes(self) -> None:
+        pause = _SECONDS_BEFORE_START
+        while not self._ended.wait(pause):
+            pause = _POLL_SECONDS
+            if any(path.stem != str(self._owner) for path in self._notes.glob(f"*{NOTES_SUFFIX}")):
+                return self._start()
 
     def count_call(self, _: object) -> None:
         """Note a call that this process has recorded, and start when there have been enough."""
@@ -63,7 +75,7 @@ class BackgroundBlame:
 
     def finish(self) -> bool:
         """Say that the recording has ended, wait, and return whether the authors are now stored."""
-        self._timer.cancel()
+        self._ended.set()
         with self._lock:
             self._command = []
         if not self._process or os.getpid() != self._owner:

@@ -105,7 +105,7 @@ def open_program(
             plan = replace(plan, parent_span=traceparent(root))
         session, result = stack.enter_context(open_session(plan, spans))
         if background and plan.interface == "command":
-            background.start_soon()
+            background.start_for_command()
         elif background:
             session.after_paying = background.count_call
         yield Program(lifecycle, session, result)

@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 import threading
 
@@ -13,6 +14,7 @@ from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import read_sources, text_id
 from agtrace.recorder import background_blame
 from tests.recorder.clients import ask
+from tests.recorder.programs import program
 
 TIDES = "Give the height of the tide in metres."
 WINDS = "Give the speed of the wind in knots."
@@ -115,3 +117,16 @@ def test_a_long_block_gets_its_authors_with_or_without_the_process(
     assert [place.partition(":")[0].rpartition("/")[2] for place in authors(store.open("run"))] == [
         "test_background.py"
     ] * 2
+
+
+def test_a_commands_search_starts_while_it_runs(upstream, store, tmp_path):
+    body = f"""
+        import psutil, time
+        ask({TIDES!r})
+        while not any("blame" in str(one.cmdline()[:4]) for one in psutil.Process().parent().children()):
+            time.sleep(0.1)
+        ask({WINDS!r})
+    """
+    command = [sys.executable, "-m", "agtrace", "record", "--dir", store.root, "--name", "run", "--"]
+    subprocess.run([*command, *program(tmp_path, upstream, body)], cwd=tmp_path, check=True, timeout=120)
+    assert authors(store.open("run")) == ["agent.py:8", "agent.py:11"]
