@@ -153,7 +153,8 @@ def frontier_sentence(board: Scoreboard) -> str:
     names = listed((run.name for run in ranking.frontier), most=len(ranking.frontier))
     cost = "cost" if ranking.cost == COST_ALONE else "tokens (not every run's cost is known)"
     sentence = f"The frontier, where no other run is better in both score and {cost}: {names}."
-    if board.metric == board.headline and not any(difference.real for difference in board.differences):
+    differ = [difference.real for difference in board.differences if difference.estimate.value]
+    if board.metric == board.headline and differ and not any(differ):
         sentence += " Where it rests on score, that may be noise."
     if skipping := [run.name for run in ranking.skipped_work]:
         sentence += f" The cost of {listed(skipping)} is not counted, because work was skipped."

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from agtrace.cassettes.files import parse_json
+from agtrace.cassettes.reader import read_cassette
 from agtrace.cassettes.run import Run
 from agtrace.errors import InputError
-from agtrace.explain.call_times import CallTimes
+from agtrace.explain.call_times import CallTimer, CallTimes
 from agtrace.otel.conventions import SAMPLE_KEY
 from agtrace.otel.spans import spans_in
+from agtrace.providers.registry import calls_in
 
 _CLOCK_SLACK_SECONDS = 0.002
 """Cassettes hold rounded times."""
@@ -33,15 +35,30 @@ def latencies(run: Run, times: Mapping[str, CallTimes | None]) -> dict[str, Late
     """Return the latency of each sample that has one. The scripted model's times are not a provider's."""
     timed = {key: found for key, found in times.items() if found} if run.replies == "live" else {}
     periods = _sample_periods(run) if timed else {}
+    tried_again = {file.partition(".")[0] for file, _ in run.set_aside}
     latency = {}
     for key, calls in timed.items():
         start, end = periods.get(key, (0.0, 0.0))
         # A resumed sample's span is of its last attempt, in which the earlier calls were replayed at once.
         is_whole = start - _CLOCK_SLACK_SECONDS <= calls.started and calls.ended <= end + _CLOCK_SLACK_SECONDS
-        whole = round(max(end - start - calls.retry_seconds, calls.model_seconds), 6) if is_whole else None
+        waited = _seconds_waited(run, key, start) if is_whole and key in tried_again else calls.retry_seconds
+        whole = round(max(end - start - waited, calls.model_seconds), 6) if is_whole else None
         model, each_call = round(calls.model_seconds, 6), round(calls.call_seconds, 6)
         latency[key] = Latency(calls.started, calls.ended, model, each_call, whole)
     return latency
+
+
+def _seconds_waited(run: Run, key: str, since: float) -> float:
+    """Return a sample's time lost to retries, with the attempts that were set aside when it was tried again.
+
+    The recorder waits out a rate limit by starting the sample over, and a reading of the run skips those.
+    """
+    timer = CallTimer()
+    for path in run.cassettes[key]:
+        for call in calls_in(read_cassette(path, [])):
+            if call.exchange.started >= since - _CLOCK_SLACK_SECONDS:
+                timer.add(call)
+    return times.retry_seconds if (times := timer.times()) else 0.0
 
 
 def _sample_periods(run: Run) -> dict[str, tuple[float, float]]:

@@ -78,6 +78,8 @@ class Standing:
     costs_among: Mapping[SampleKeys, Mapping[str, float | None]] = field(default_factory=dict)
     """For some sets of samples, the cost alone of each sample as if the run had no others."""
     chosen: SampleKeys | None = None
+    """The samples that `on` chose, or None for all."""
+    _values: dict[Measure, float | None] = field(default_factory=dict, init=False, repr=False)
     _means: dict[Measure, Spending | None] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -161,7 +163,7 @@ class Standing:
         return tallies
 
     def pooled(self, tallies: Mapping[str, Tally]) -> list[Tally]:
-        """Add up the repeats of each sample, which are not independent evidence."""
+        """Return the tallies with each sample's repeats added up, since those are not independent evidence."""
         sums: dict[str, Tally] = {}
         for key, tally in tallies.items():
             if earlier := sums.get(sample := self._ids[key]):
@@ -171,7 +173,9 @@ class Standing:
 
     def value(self, measure: Measure) -> float | None:
         """Return a measure's mean, or None if it is unknown or no call was made."""
-        return statistics.ratio_of_sums(list(self.tallies(measure).values()))
+        if measure not in self._values:
+            self._values[measure] = statistics.ratio_of_sums(list(self.tallies(measure).values()))
+        return self._values[measure]
 
     def mean(self, measure: Measure) -> Spending | None:
         """Return the same as `value`, with its interval."""

@@ -324,6 +324,12 @@ def test_latency_leaves_out_rate_limits_and_says_how_the_runs_were_recorded(tmp_
     assert ("side by side" in apart, "different times" in apart) == (False, True)
 
 
+def test_a_rate_limit_that_the_recorder_waited_out_and_set_aside_is_left_out_too(tmp_path, score):
+    timed_run(tmp_path, "a", 1)
+    (tmp_path / "a" / "quiz" / "set-aside.jsonl").write_text('{"file": "003-0.yaml", "index": 1}\n')
+    assert [sample["sample_seconds"] for sample in score("a", "--json")["samples"]] == [4] * 8
+
+
 def test_times_that_are_not_a_providers_or_not_known_are_none_and_not_zero(tmp_path, score):
     timed_run(tmp_path, "scripted", 1, replies="scripted")
     timed_run(tmp_path, "resumed", 1, span_start=20)
