@@ -152,12 +152,13 @@ def overview(board: Scoreboard) -> ScoreTable:
             cells = [
                 "less work" if r in ranking.skipped_work else c for r, c in zip(runs, cells, strict=True)
             ]
-        columns[f">{measure_name(board, measure)}"] = cells
+        columns[f">{'time' if measure == MODEL_TIME else measure_name(board, measure)}"] = cells
     heading = "Best first" if len(runs) > 1 else "Score"
     if ranking and any(run.chosen is not None for run in ranking.standings):
         heading += f", on the {count(ranking.samples, 'sample')} that all ranked runs have"
-    means = " Cost and time are per sample." * any(run.basis for run in runs)
-    return _by_run(f"{heading} (95% intervals in brackets).{means}", runs, columns)
+    means = " Cost and model time are per sample." if columns[">time"] else " Cost is per sample."
+    means *= any(run.basis for run in runs)
+    return _by_run(f"{heading} (95% intervals).{means}", runs, columns)
 
 
 def other_metrics(board: Scoreboard) -> dict[str, list[str]]:

@@ -55,8 +55,8 @@ def _sample_notes(board: Scoreboard) -> Iterator[str]:
         spent = sum(run.totals.outage_cost for run in runs)
         yield (
             f"{count(lost, 'sample')} lost to a provider outage {'is' if lost == 1 else 'are'} left out of "
-            f"both score and cost{f', with the {dollars(spent)} spent there' * bool(spent)}. Run the same "
-            "`agtrace record` again to retry."
+            f"both score and cost{f', although {dollars(spent)} was spent there' * bool(spent)}. Run "
+            "the same `agtrace record` again to retry."
         )
     for run, pairing in board.pairings.items():
         if changed := sorted(changed_inputs(pairing.run.scores, pairing.baseline.scores)):

@@ -12,6 +12,7 @@ from agtrace.scoring.history import EarlierScores
 from agtrace.scoring.scoreboard import Scoreboard
 
 _MOST_EARLIER = 3
+_NARROWEST_NAME = len("smolagents-toolcalling")
 
 
 def print_scores(
@@ -56,4 +57,4 @@ def _print_rows(out: Console, content: ScoreTable) -> None:
         for names, quoted in content.rows:
             paragraph(out, f"{names}: {quoted}", lead="- ")
     else:
-        out.print(table(content.columns, content.rows))
+        out.print(table(content.columns, content.rows, narrowest=_NARROWEST_NAME))

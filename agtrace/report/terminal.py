@@ -170,6 +170,7 @@ class _Table:
     columns: Sequence[str]
     rows: list[list[Text]]
     indent: int
+    narrowest: int
 
     def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Text]:
         room = max(10, options.max_width - self.indent)
@@ -177,7 +178,7 @@ class _Table:
         lines = [headings] * any(headings) + self.rows
         most = [max(map(_width, column)) for column in zip(*lines, strict=True)]
         figures = [heading.startswith(">") for heading in self.columns]
-        least = [width if figures[at] else min(width, _NARROWEST_TEXT) for at, width in enumerate(most)]
+        least = [width if figures[at] else min(width, self.narrowest) for at, width in enumerate(most)]
         for number, piece in enumerate(_pieces(least, figures, room) if lines else ()):
             gap = 1 if len(piece) > 2 and sum(least[at] + 2 for at in piece) - 2 > room else 2
             widths = {at: least[at] for at in piece}
@@ -222,7 +223,16 @@ def _pieces(widths: Sequence[int], figures: Sequence[bool], room: int) -> list[l
     return list(map(sorted, pieces))
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]], *, indent: int = 0) -> _Table:
-    """Return a table to print. A heading that starts with `>` is over figures, which are never cut."""
+def table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    *,
+    indent: int = 0,
+    narrowest: int = _NARROWEST_TEXT,
+) -> _Table:
+    """Return a table to print. A heading that starts with `>` is over figures, which are never cut.
+
+    Text is folded to no fewer than `narrowest` cells.
+    """
     cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    return _Table(columns, cells, indent)
+    return _Table(columns, cells, indent, narrowest)

@@ -163,7 +163,7 @@ class Standing:
         return tallies
 
     def pooled(self, tallies: Mapping[str, Tally]) -> list[Tally]:
-        """Return the tallies with each sample's repeats added up, since those are not independent evidence."""
+        """Return the tallies with each sample's repeats added up, since those are not independent."""
         sums: dict[str, Tally] = {}
         for key, tally in tallies.items():
             if earlier := sums.get(sample := self._ids[key]):

@@ -158,7 +158,7 @@ def test_an_outage_is_neither_a_wrong_answer_nor_a_saving(tmp_path, score, monke
     lost = result["runs"][1]
     assert (lost["metrics"], lost["outage_cost"]) == ({"correct": 3 / 7}, 0.001)
     assert lost["per_sample"]["input_tokens"]["value"] == 2420
-    assert "with the $0.00100 spent there" in said(score("base", "lost"))
+    assert "although $0.00100 was spent there" in said(score("base", "lost"))
 
 
 def test_unsupported_is_not_a_score(tmp_path, score):
