@@ -124,11 +124,12 @@ def bill_for(
             if (fee := _fee(tool, call, rates)) is None:
                 unpriced[f'{tool}_kcount of "{name}"'] = None
             fees += uses * (fee or 0.0)
-        for attempt in charges.other_attempts:
-            if theirs := rates_for(attempt.usage, attempt.model or name):
-                others += theirs.cost(attempt.usage)
-            else:
-                unpriced[f'"{attempt.model or name}"'] = None
+    # A waived call has a cost even without rates, and its other attempts are not waived.
+    for attempt in charges.other_attempts if rates or charges.waived else ():
+        if theirs := rates_for(attempt.usage, attempt.model or name):
+            others += theirs.cost(attempt.usage)
+        else:
+            unpriced[f'"{attempt.model or name}"'] = None
     gaps = tuple(
         Gap(UNPRICED, f"No price is known for {what}. Give one with --prices FILE or AGTRACE_PRICES=FILE.")
         for what in unpriced

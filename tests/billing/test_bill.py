@@ -192,6 +192,17 @@ def test_most_refusals_are_free_if_they_come_before_any_output(category, output,
     assert bill(ANTHROPIC, {}, reply).cost == pytest.approx(cost)
 
 
+@pytest.mark.parametrize(("first_model", "cost"), [("claude-fable-5", 0.025), ("claude-other", None)])
+def test_a_free_refusal_by_an_unpriced_model_does_not_hide_a_billed_attempt(first_model, cost):
+    steps = [
+        tokens(2000, 100, type="message", model=first_model),
+        tokens(2000, 0, type="fallback_message", model="claude-unlisted"),
+    ]
+    reply = message(tokens(2000, 0, iterations=steps), model="claude-unlisted", stop_reason="refusal")
+    found = bill(ANTHROPIC, {}, reply)
+    assert found.gaps if cost is None else (found.cost, found.gaps) == (pytest.approx(cost), ())
+
+
 @pytest.mark.parametrize(
     ("category", "output", "declined"), [("cyber", 0, 0), ("bio", 0, 0.02), ("cyber", 100, 0.025)]
 )
