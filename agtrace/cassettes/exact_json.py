@@ -37,10 +37,18 @@ def loads(text: bytes, *, lenient: bool = False, nan: Any = None, decimals: bool
         with contextlib.suppress(*([orjson.JSONDecodeError] if lenient else [])):
             return orjson.loads(text)
     try:
-        value = json.loads(text.decode(), parse_constant=lambda _: nan)
-        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        return json.loads(repaired(text.decode(), nan))
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
+
+
+def repaired(text: bytes | str, nan: Any = None) -> bytes:
+    """Return a JSON text with `nan` for NaN and the infinities, and `?` for half of a surrogate pair.
+
+    Clients write these, and orjson refuses them. Raises `ValueError` or `RecursionError` for other faults.
+    """
+    value = json.loads(text, parse_constant=lambda _: nan)
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
 
 
 def _fraction(text: str) -> float | Decimal:

@@ -6,6 +6,8 @@ from typing import Any
 
 import orjson
 
+from agtrace.cassettes.exact_json import repaired
+
 Json = dict[str, Any]
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 TOO_DEEP = "(nested too deeply)"
@@ -16,10 +18,8 @@ def parse(body: bytes | str, nan: Any = None) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError:
-        # Clients do send NaN and halves of emoji, which orjson refuses.
         try:
-            lenient = json.loads(body, parse_constant=lambda _: nan)
-            return orjson.loads(json.dumps(lenient, ensure_ascii=False).encode(errors="replace"))
+            return orjson.loads(repaired(body, nan))
         except (ValueError, RecursionError):
             return None
 

@@ -1,13 +1,12 @@
 """This module reads attributes of unknown type. A value of the wrong type reads as empty."""
 
-import re
 from typing import Any
 
 import orjson
 
+from agtrace.cassettes.exact_json import repaired
 from agtrace.cassettes.traces.records import Attributes
 
-_HALF_OF_A_PAIR = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 _MOST_SEGMENTS = 12
 
 
@@ -41,14 +40,13 @@ def structured(value: Any) -> Any:
     """Return the value that a string holds as JSON, None if it holds none, or any other value as it is."""
     if type(value) is not str:
         return value
-    for _ in range(2):
+    try:
+        return orjson.loads(value)
+    except orjson.JSONDecodeError:
         try:
-            return orjson.loads(value)
-        except orjson.JSONDecodeError as error:
-            if "surrogate" not in error.msg:
-                break
-            value = _HALF_OF_A_PAIR.sub("?", value)
-    return None
+            return orjson.loads(repaired(value))
+        except (ValueError, RecursionError):
+            return None
 
 
 def mapping(value: Any) -> Attributes:

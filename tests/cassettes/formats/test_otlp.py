@@ -106,6 +106,13 @@ def test_half_of_an_emoji_does_not_lose_the_prompt(run):
     assert json.loads(found.request_body)["messages"] == [{"role": "user", "content": "cut ?"}]
 
 
+@pytest.mark.parametrize("whole", ["\N{GRINNING FACE}", json.dumps("\N{GRINNING FACE}")])
+def test_half_of_an_emoji_leaves_whole_ones_as_they_are(whole, run):
+    stored = request(span(1, chat(messages=[{"role": "user", "content": f"{whole} cut \ud83d"}])))
+    (found,) = run(lines(stored).encode()).exchanges()
+    assert json.loads(found.request_body)["messages"] == [{"role": "user", "content": f"{whole} cut ?"}]
+
+
 def test_protobuf_without_its_extra_names_the_command_that_installs_it(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry.proto.logs.v1.logs_pb2", None)
     with pytest.raises(UsageError, match=r"Reading OTLP protobuf needs .*\[otlp\]"):
