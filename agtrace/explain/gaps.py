@@ -10,6 +10,7 @@ from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.lacks import INPUT_LACKS
 from agtrace.cassettes.run import Run
 from agtrace.explain.calls import ExplainedCall, FailedAttempt
+from agtrace.explain.wording import count
 from agtrace.providers.registry import gap_of
 from agtrace.providers.retries import Retries
 
@@ -114,7 +115,7 @@ class GapFinder:
         for what, text in kinds.items():
             if number := self._counts[what]:
                 place = f"{'the first is ' * (number > 1)}{self._first_places[what]}"
-                yield Gap(what, f"{_calls(number)} {text} ({place}).")
+                yield Gap(what, f"{count(number, 'model call')} {text} ({place}).")
 
 
 def _doubts_about_usage(explained: ExplainedCall, prompt_is_visible: bool) -> Iterator[str]:
@@ -157,7 +158,3 @@ def _capped(gaps: list[Gap]) -> tuple[Gap, ...]:
         if (more := len(alike) - _MOST_OF_A_KIND) > 1:
             alike[_MOST_OF_A_KIND:] = [Gap(what, f"There are {more:,} more gaps of this kind.")]
     return tuple(gap for alike in by_kind.values() for gap in alike)
-
-
-def _calls(number: int) -> str:
-    return f"{number:,} model call{'s' * (number != 1)}"

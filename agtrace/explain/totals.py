@@ -11,6 +11,7 @@ from agtrace.cassettes.lacks import Lack
 from agtrace.cassettes.manifest import Replies
 from agtrace.explain.adapter_advice import StoredAdvice, joined
 from agtrace.explain.dropped_settings import DroppedSetting
+from agtrace.explain.wording import count
 
 _Item = TypeVar("_Item")
 
@@ -187,8 +188,8 @@ class Totals:
     def brief(self) -> str:
         """Return the main figures in a few words, for a `repr`."""
         cost = "no price" if self.cost is None else f"${self.cost:,.{2 if self.cost >= 1 else 6}f}"
-        calls = f"{self.calls:,} call{'s' * (self.calls != 1)}"
-        gaps = f", {len(self.gaps)} gap{'s' * (len(self.gaps) > 1)}" if self.gaps else ""
+        calls = count(self.calls, "call")
+        gaps = f", {count(len(self.gaps), 'gap')}" if self.gaps else ""
         return f"{calls}, {self.input_tokens:,} in, {self.output_tokens:,} out, {cost}, {self.basis}{gaps}"
 
     def __repr__(self) -> str:

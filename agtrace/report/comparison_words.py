@@ -32,7 +32,7 @@ def top_cause(diff: Diff) -> str:
     if (cause := diff.top_cause) is None:
         return ""
     if diff.calls_are_main_cause and (extra := diff.a.calls - diff.b.calls):
-        return f"{abs(extra):,} {'more' if extra > 0 else 'fewer'} call{'s' * (abs(extra) > 1)}"
+        return words.count(abs(extra), "more call" if extra > 0 else "fewer call")
     if diff.across_apis and cause.kind == "framing":
         return "none but the API's framing"
     offset = ", offset by other causes" if diff.tokens == diff.api_tokens else ""

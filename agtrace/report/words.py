@@ -6,13 +6,14 @@ from typing import Any
 
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.gaps import Gap
+from agtrace.cassettes.lacks import INPUT_LACKS, LACKS
 from agtrace.cassettes.sources import Source
 from agtrace.explain.calls import FailedAttempt
 from agtrace.explain.causes import Cause
 from agtrace.explain.parts import SCHEMAS, Kind, Origin, Part
 from agtrace.explain.totals import Totals
+from agtrace.explain.wording import count as count
 from agtrace.providers.reply import Reply
-from agtrace.report.reading_words import reading_notes
 from agtrace.report.text import elided
 
 _WRAPPED = {"user": "the user's text", "assistant": "replies", "tool_result": "tool results"}
@@ -24,6 +25,7 @@ _OUTCOMES = {
     "unsupported": "unsupported",
 }
 _APIS = {"chat": "Chat Completions", "responses": "Responses", "anthropic": "Anthropic Messages"}
+_FILES_NAMED = 5
 _NOUNS: dict[Kind, str] = {
     "instructions": "instructions",
     "user": "user text",
@@ -123,11 +125,6 @@ def author(origin: Origin, source: Source | None, other_places: int = 0) -> str:
     return f"{place(source)} ({package or 'your own'}){elsewhere(other_places)}"
 
 
-def count(number: int, thing: str) -> str:
-    """Return a number with its noun, such as "2 calls"."""
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
-
-
 def listed(names: Iterable[str], most: int = 5) -> str:
     """Return names as "a, b and c", with those past `most` as a count."""
     shown = list(names)
@@ -203,7 +200,7 @@ def output_parts(totals: Totals) -> str:
 
 def notes(runs: Sequence[Totals]) -> list[str]:
     """Return what a reader must know of these runs before trusting their figures."""
-    left_out = (note for run in runs for note in reading_notes(run))
+    left_out = (note for run in runs for note in _reading_notes(run))
     return [
         *left_out,
         *_basis_notes(runs),
@@ -244,6 +241,33 @@ def dropped_settings(run: Totals) -> Iterator[str]:
         did = "did not send it" if setting.sent is None else f"sent {setting.sent}"
         calls = "" if setting.calls == run.calls else f" in {setting.calls:,} of {count(run.calls, 'call')}"
         yield f"{run.name} was given {given}, but {did}{calls}."
+
+
+def _reading_notes(run: Totals) -> Iterator[str]:
+    """Yield a note on what a trace's spans lack, and one on the files that were skipped in a folder."""
+    if run.span_calls:
+        yield (
+            f"{run.name} is read from OpenTelemetry spans, which do not show a client's own retries or any "
+            "call that was not traced."
+        )
+    lacks = [
+        text if calls == run.calls else f"in {calls:,} of {run.calls:,} calls, {text}"
+        for lack, text in LACKS.items()
+        if (calls := run.span_lacks.get(lack))
+    ]
+    if lacks:
+        yield f"The spans of {run.name} lack: {'; '.join(lacks)}."
+    if not INPUT_LACKS.isdisjoint(run.span_lacks):
+        yield (
+            f"Input that the spans of {run.name} do not show is unexplained and counts as fresh. A diff "
+            "treats the same parts of the other run alike."
+        )
+    if skipped := run.skipped_files:
+        names, more = ", ".join(skipped[:_FILES_NAMED]), len(skipped) - _FILES_NAMED
+        yield (
+            f"Skipped {count(len(skipped), 'file')} of {run.name} with no sign of a "
+            f"recording: {names}{f' and {more:,} more' if more > 0 else ''}."
+        )
 
 
 def _basis_notes(runs: Sequence[Totals]) -> Iterator[str]:

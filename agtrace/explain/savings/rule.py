@@ -1,6 +1,5 @@
 """This module defines what a rule is shown, and what it hands back."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -16,6 +15,7 @@ from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.parts import Part
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.explain.wording import count
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,21 +90,4 @@ class Misses:
     @property
     def size(self) -> str:
         """Return the misses as the subject of a sentence."""
-        return f"{self.tokens:,} tokens in {number_of(self.calls, 'call')}"
-
-
-def number_of(number: int, thing: str) -> str:
-    """Return a phrase such as `1 call` or `1,200 calls`."""
-    return f"{number:,} {thing}{'s' * (number != 1)}"
-
-
-def quoted(text: str, width: int = 60) -> str:
-    """Return the start of a text, on one line and in quotes."""
-    line = " ".join(text[: 4 * width].split())
-    return f'"{line}"' if len(line) <= width else f'"{line[: width - 3]}..."'
-
-
-def largest(tokens: Counter[str], most: int = 3) -> str:
-    """Return the names with the most tokens, as a list in a sentence."""
-    names = [name[:60] or "(unnamed)" for name, _ in tokens.most_common(most)]
-    return ", ".join(names) + (f" and {len(tokens) - most:,} more" if len(tokens) > most else "")
+        return f"{self.tokens:,} tokens in {count(self.calls, 'call')}"

@@ -9,6 +9,7 @@ from agtrace.explain.parts import Origin
 from agtrace.explain.shares import Share
 from agtrace.explain.tool_groups import ToolGroup, tool_groups
 from agtrace.report import words
+from agtrace.report.overview_words import group_name
 from agtrace.report.text import elided
 
 _MOST_CHILDREN = 60
@@ -80,7 +81,7 @@ def _leaves(spending: AgentSpending) -> Iterator[tuple[list[str], Origin, int, f
 def _tool_path(tool: str, group: ToolGroup) -> list[str]:
     if not group.prefix:
         return [tool]
-    return [f"{group.name} (MCP)" if group.is_server else f"{group.prefix}*", tool.removeprefix(group.prefix)]
+    return [group_name(group), tool.removeprefix(group.prefix)]
 
 
 def _source_path(share: Share) -> list[str]:

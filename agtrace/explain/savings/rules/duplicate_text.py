@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
-from agtrace.explain.savings.rule import Proposal, Rule, number_of, quoted
+from agtrace.explain.savings.rule import Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.waste import DoubledSum
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.explain.wording import count, quoted
 
 _NOUNS = {
     "instructions": "the instructions",
@@ -37,7 +38,7 @@ class DuplicateText(Rule):
             cause = "The instructions hold the same text twice" if most.first_as == "instructions" else cause
         else:
             cause = f"The same text is sent twice, in {first}" + f" and in {again}" * (first != again)
-        text = f"{cause}: {most.tokens:,} extra tokens in {number_of(most.calls, 'call')}. Send it once."
+        text = f"{cause}: {most.tokens:,} extra tokens in {count(most.calls, 'call')}. Send it once."
         saving = Saving("duplicate_text", None, text, most.source, True, evidence=(quoted(most.text),))
         yield Proposal(saving, sum(doubled.tokens for doubled in found), [WhatIf(drop_duplicates=True)])
 

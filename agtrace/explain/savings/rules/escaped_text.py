@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
-from agtrace.explain.savings.rule import Proposal, Rule, largest, quoted
+from agtrace.explain.savings.rule import Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.blocks import remembered
 from agtrace.explain.whatif.edits.results import unescaped
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.explain.wording import largest_names, quoted
 
 
 class EscapedText(Rule):
@@ -37,7 +38,7 @@ class EscapedText(Rule):
             if "\\u" in example
             else "Send plain text, not text inside JSON."
         )
-        text = f"Escapes inflate the text in {largest(self._by_place)}. {advice}"
+        text = f"Escapes inflate the text in {largest_names(self._by_place)}. {advice}"
         saving = Saving("escaped_text", None, text, changes_prompt=True, evidence=(quoted(example),))
         yield Proposal(saving, 2 * self._by_place.total(), [WhatIf(unescape=True)])
 

@@ -8,9 +8,10 @@ from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import Source
 from agtrace.explain.adapter_advice import StoredAdvice, stored_advice
 from agtrace.explain.calls import ExplainedCall
-from agtrace.explain.savings.rule import Proposal, Rule, quoted
+from agtrace.explain.savings.rule import Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.explain.wording import quoted
 
 _MOST_FILES = 3
 _FEWEST_TOKENS_A_CALL = 50

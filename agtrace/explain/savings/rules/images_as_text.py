@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
-from agtrace.explain.savings.rule import Proposal, Rule, largest
+from agtrace.explain.savings.rule import Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.blocks import remembered
 from agtrace.explain.whatif.edits.results import without_images
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.explain.wording import largest_names
 
 
 class ImagesAsText(Rule):
@@ -36,7 +37,7 @@ class ImagesAsText(Rule):
     def proposals(self) -> Iterator[Proposal]:
         text = (
             f"An image is sent as base64 text, of up to {self._largest:,} tokens, in "
-            f"{largest(self._tokens)}. "
+            f"{largest_names(self._tokens)}. "
             "The model cannot see it that way. Send it as an image."
         )
         saving = Saving("image_as_text", None, text, changes_prompt=True)

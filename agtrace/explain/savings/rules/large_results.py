@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
-from agtrace.explain.savings.rule import Proposal, Rule, largest
+from agtrace.explain.savings.rule import Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.blocks import remembered
 from agtrace.explain.whatif.edits.duplicates import held_once
 from agtrace.explain.whatif.edits.results import unescaped, without_images
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.explain.wording import largest_names
 
 _LARGE = 3000
 _TRIMMED = 2000
@@ -41,7 +42,7 @@ class LargeResults(Rule):
 
     def proposals(self) -> Iterator[Proposal]:
         text = (
-            f"Results of {largest(self._excess)} are large, up to {self._largest:,} tokens, and every later "
+            f"Results of {largest_names(self._excess)} are large, up to {self._largest:,} tokens, and every later "
             f"call sends them again. Cut or page them at {_TRIMMED:,} tokens."
         )
         saving = Saving("large_results", None, text, changes_prompt=True)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
-from agtrace.explain.savings.rule import Misses, Proposal, Rule, number_of
+from agtrace.explain.savings.rule import Misses, Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.edits.requests import RepeatFinder
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.explain.wording import count
 
 
 class RepeatedRequests(Rule):
@@ -25,7 +26,7 @@ class RepeatedRequests(Rule):
 
     def proposals(self) -> Iterator[Proposal]:
         text = (
-            f"{number_of(self._repeats.calls, 'call')} repeated a request that had already been paid "
+            f"{count(self._repeats.calls, 'call')} repeated a request that had already been paid "
             "for and answered. "
             "Use the first reply again, unless you want another sample."
         )

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
-from agtrace.explain.savings.rule import Proposal, Rule, largest, number_of
+from agtrace.explain.savings.rule import Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.tool_groups import tool_groups
 from agtrace.explain.waste import ToolUsage, UnusedTool
 from agtrace.explain.whatif.options import WhatIf
+from agtrace.explain.wording import count, largest_names
 
 _MOST_SERVERS = 8
 _FEWEST_TOKENS_A_CALL = 100
@@ -54,12 +55,12 @@ class UnusedTools(Rule):
             whose = names[prefix][:80] if prefix else ""
             verb = "was" if len(tools) == 1 else "were"
             text = (
-                f"{len(tools):,} of {number_of(offered[prefix], 'tool')}{whose} {verb} "
+                f"{len(tools):,} of {count(offered[prefix], 'tool')}{whose} {verb} "
                 f"never called, at {each:,} tokens a call. Leave out those that you do not need, or "
                 "load them on demand."
             )
             source = self._usage.sources.get(tools[0].name)
-            saving = Saving("unused_tools", None, text, source, True, evidence=(largest(tokens),))
+            saving = Saving("unused_tools", None, text, source, True, evidence=(largest_names(tokens),))
             yield Proposal(saving, tokens.total(), [WhatIf(drop_tools=(choice,))])
 
 
