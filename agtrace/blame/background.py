@@ -18,7 +18,7 @@ from typing import BinaryIO
 from agtrace.blame.search import PlacedText, place_in, read_source_files, store_sources, write_sources
 from agtrace.blame.texts import DistinctTexts
 from agtrace.cassettes.exchange import Exchange
-from agtrace.cassettes.growing import whole_lines
+from agtrace.cassettes.files import whole_lines
 from agtrace.cassettes.interaction import from_interaction, parse_line
 from agtrace.cassettes.run import Run
 

@@ -80,6 +80,15 @@ def read_journal(path: Path) -> Iterator[Any]:
                     raise
 
 
+def whole_lines(file: IO[bytes]) -> Iterator[bytes]:
+    """Yield the finished lines of a file that is still being appended to, and leave it at the next one."""
+    for line in file:
+        if not line.endswith(b"\n"):
+            file.seek(-len(line), os.SEEK_CUR)
+            return
+        yield line
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace a file so that, even after a crash, it holds either all the old bytes or all the new."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")

@@ -12,8 +12,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agtrace.cassettes.files import parse_json
-from agtrace.cassettes.growing import whole_lines
+from agtrace.cassettes.files import parse_json, whole_lines
 from agtrace.cassettes.run import Run
 from agtrace.errors import AgtraceError
 
