@@ -237,8 +237,9 @@ def _check_entry(file: Path, model: str, entry: Any) -> None:
         if key not in _KEYS:
             raise InputError(f"{file}: {model!r} has {key!r}; the keys are {', '.join(_KEYS)}")
         if isinstance(price, bool) or not isinstance(price, int | float) or price < 0:
+            unit = "million tokens" if key.endswith("_mtok") else "thousand uses"
             raise InputError(
-                f"{file}: {key} of {model!r} is {price!r}; write dollars per million tokens as a plain number"
+                f"{file}: {key} of {model!r} is {price!r}; write dollars per {unit} as a plain number"
             )
     # An entry with neither of these only adds to the list's prices.
     if len(missing := [key for key in _REQUIRED if key not in entry]) == 1:

@@ -71,7 +71,7 @@ class GapFinder:
                 self._note(what, attempt.place)
 
     def end_sample(self) -> set[str]:
-        """Note the sample's failures that no retry made good, and return the kinds of gap in its calls."""
+        """Note the sample's failures that no retry answered, and return the kinds of gap in its calls."""
         for call in self._retries.unanswered():
             if call.outcome != "unanswered":  # that is a gap with or without a retry
                 status = f", HTTP {call.exchange.status}" if call.exchange.status >= 400 else ""

@@ -1,4 +1,4 @@
-"""This module holds a call's bill against the cache's rules, to say why it read less than it could have."""
+"""This module compares a call's bill with the cache's rules, to say why it read less than it could have."""
 
 from dataclasses import dataclass, replace
 

@@ -17,7 +17,7 @@ from agtrace.explain.shares import Share, ShareSum
 from agtrace.explain.tool_groups import ToolGroup, tool_groups
 from agtrace.explain.totals import Totals
 
-_DEAREST_CALLS = 10
+_COSTLIEST_CALLS = 10
 _SHORT_RUN = 5
 """The most attempts that a run may have for an overview to keep them whole."""
 _REPLY_CHARACTERS = 200
@@ -100,7 +100,7 @@ class Overview:
     tools: list[ToolShare]
     authors: list[Share]
     """The input by kind and author, with all tools together. Their tokens sum to the run's input tokens."""
-    dearest_calls: list[CallSummary]
+    costliest_calls: list[CallSummary]
     conversations: list[Conversation]
     """In the order of their first calls."""
     savings: list[Saving]
@@ -137,8 +137,8 @@ class OverviewSum:
         self._models: defaultdict[str, Totals] = defaultdict(Totals)
         self._called: Counter[str] = Counter()
         self._conversations: dict[tuple[str, int], Conversation] = {}
-        self._dearest: dict[bool, list[tuple[float, int, CallSummary]]] = {True: [], False: []}
-        """Heaps of the dearest calls by cost and by tokens, since the next call may have no price."""
+        self._costliest: dict[bool, list[tuple[float, int, CallSummary]]] = {True: [], False: []}
+        """Heaps of the costliest calls by cost and by tokens, since the next call may have no price."""
         self._attempts: list[ExplainedCall | FailedAttempt] = []
         self._unpriced_tokens = 0
 
@@ -163,9 +163,9 @@ class OverviewSum:
         conversation = self._conversations.setdefault(key, Conversation(call.sample, agent))
         conversation.calls.append(call.number)
         conversation.input_tokens.append(call.input_tokens)
-        for by_cost, heap in self._dearest.items():
+        for by_cost, heap in self._costliest.items():
             rank = _weight(call.totals, by_cost), -call.number
-            if len(heap) < _DEAREST_CALLS:
+            if len(heap) < _COSTLIEST_CALLS:
                 heapq.heappush(heap, (*rank, _summary(call, agent)))
             elif rank > heap[0][:2]:
                 heapq.heapreplace(heap, (*rank, _summary(call, agent)))
@@ -187,7 +187,7 @@ class OverviewSum:
             models=sorted(self._models.values(), key=lambda model: -_weight(model, by_cost)),
             tools=sorted(_tools(shares, self._called), key=size),
             authors=sorted((share for share in self._shares.with_tools_together() if share.tokens), key=size),
-            dearest_calls=[summary for *_, summary in sorted(self._dearest[by_cost], reverse=True)],
+            costliest_calls=[summary for *_, summary in sorted(self._costliest[by_cost], reverse=True)],
             conversations=list(self._conversations.values()),
             savings=self._savings.savings() if self._savings else [],
             masks=self._reader.run.manifest.masks,

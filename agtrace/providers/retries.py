@@ -1,4 +1,4 @@
-"""This module tells which failed model calls were never made good by a retry."""
+"""This module tells which failed model calls no retry answered."""
 
 from collections import defaultdict, deque
 

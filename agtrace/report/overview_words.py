@@ -214,13 +214,13 @@ def tool_names(tools: Iterable[str]) -> str:
 
 
 def calls(overview: Overview, most: int) -> SpendTable:
-    """Return the dearest calls or, if the run has no more than `most`, all of them in order."""
-    dearest = overview.dearest_calls[:most]
-    if len(dearest) == overview.totals.calls:
-        in_order = sorted(dearest, key=lambda call: call.number)
+    """Return the costliest calls or, if the run has no more than `most`, all of them in order."""
+    costliest = overview.costliest_calls[:most]
+    if len(costliest) == overview.totals.calls:
+        in_order = sorted(costliest, key=lambda call: call.number)
         return SpendTable("Calls, and their replies", [_call(overview, c, c.reply) for c in in_order])
-    heading = "Dearest calls" if overview.by_cost else "Largest calls"
-    return SpendTable(heading, [_call(overview, call, _why_dear(call)) for call in dearest])
+    heading = "Costliest calls" if overview.by_cost else "Largest calls"
+    return SpendTable(heading, [_call(overview, call, _main_cost(call)) for call in costliest])
 
 
 def _call(overview: Overview, call: CallSummary, detail: str) -> SpendRow:
@@ -229,7 +229,7 @@ def _call(overview: Overview, call: CallSummary, detail: str) -> SpendRow:
     return row._replace(detail="; ".join(filter(None, [*remarks(call.totals), detail])))
 
 
-def _why_dear(call: CallSummary) -> str:
+def _main_cost(call: CallSummary) -> str:
     if not (line := call.largest_line):
         return call.reply
     return f"{min(1, line.cost / call.totals.known_cost):.0%} {_BILL_ITEMS[line.item]}"

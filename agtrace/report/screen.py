@@ -1,4 +1,4 @@
-"""This module shares out the lines of one screen among sections that could each say more."""
+"""This module divides the lines of one screen among sections that can each be drawn longer or shorter."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

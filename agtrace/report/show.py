@@ -63,7 +63,7 @@ class RunScreen:
             for table in (overview_words.by_agent, overview_words.by_tool, overview_words.by_author)
         )
         models = self._ranked(overview_words.by_model(overview), least=0)
-        listed = len(overview.dearest_calls)
+        listed = len(overview.costliest_calls)
         calls = Section(self._calls, 1, listed + (bool(overview.attempts) and not self._full))
         growth = Section(self._growth, 0, len(overview_words.growing(overview)))
         savings = Section(self._savings, 1, 2 * len(overview.savings))
@@ -93,7 +93,7 @@ class RunScreen:
         sections = [self._ranked(split(overview)) for split in splits]
         bill = self._table(overview_words.bill(overview), with_cost=overview.has_dollars)
         ranked = [line for section in sections for line in section.draw(min(4, section.largest))]
-        return [*bill, *ranked, *self._calls(min(5, len(overview.dearest_calls)))]
+        return [*bill, *ranked, *self._calls(min(5, len(overview.costliest_calls)))]
 
     def _wrapped(self, content: str | Text, most: int, style: str = "", lead: str | Text = "") -> list[Text]:
         return wrapped(self._out, content, style, lead=lead, most=None if self._full else most)
@@ -172,7 +172,7 @@ class RunScreen:
     def _calls(self, size: int) -> list[Text]:
         """Return this many calls or, past the number that there are, each call with its parts."""
         overview = self._overview
-        if size > len(overview.dearest_calls):
+        if size > len(overview.costliest_calls):
             return [line for attempt in overview.attempts for line in attempt_lines(self._out, attempt)]
         return self._table(overview_words.calls(overview, size), with_cost=overview.by_cost)
 

@@ -112,14 +112,16 @@ def test_every_split_adds_up(tmp_path):
     assert sum(share.cost for share in found.tools) == pytest.approx(sum(share.cost for share in of_tools))
 
 
-def test_a_long_run_names_its_servers_and_its_dearest_call(tmp_path):
+def test_a_long_run_names_its_servers_and_its_costliest_call(tmp_path):
     program_run(tmp_path, "run", session())
     invoke = invoker(tmp_path)
     shown, (run,) = prose(invoke("show", "run")), json.loads(invoke("show", "run", "--json"))["runs"]
     assert "mail (MCP): 2 tools, called send" in shown and "docs (MCP): 1 tool, never called" in shown
-    dearest = max(run["calls"], key=lambda call: call["cost"])
-    assert re.search(rf"Dearest calls \S+ \S+ {dearest['input_tokens']:,} call {dearest['number']}:", shown)
-    assert f"{dearest['input_tokens']:,} in" in invoke("show", "run", "--call", dearest["number"])
+    costliest = max(run["calls"], key=lambda call: call["cost"])
+    assert re.search(
+        rf"Costliest calls \S+ \S+ {costliest['input_tokens']:,} call {costliest['number']}:", shown
+    )
+    assert f"{costliest['input_tokens']:,} in" in invoke("show", "run", "--call", costliest["number"])
     assert "Call 12 " in invoke("show", "run", "--full")
 
 

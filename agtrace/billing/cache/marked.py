@@ -30,7 +30,7 @@ class MarkedCache:
 
     def __init__(self) -> None:
         self._entries: PrefixTable[dict[Settings, _Entry]] = PrefixTable()
-        self._before_built_in_tools: PrefixTable[tuple[Settings, _Entry]] = PrefixTable()
+        self._before_builtin_tools: PrefixTable[tuple[Settings, _Entry]] = PrefixTable()
 
     def send(self, request: CacheRequest, overlap: Overlap) -> CachePrediction:
         """Return what the call reads and writes, and cache its prompt up to each mark."""
@@ -49,10 +49,10 @@ class MarkedCache:
             if index > hit and size > end:
                 written[marks[index] if marks[index] in written else 0] += size - end
                 end = size
-        if marks and rules.caches_built_in_results and request.call.prompt.builtin_tools:
+        if marks and rules.caches_builtin_results and request.call.prompt.builtin_tools:
             pending = _Entry(0, request.ready, Use(now, rules.lifetime))
             settings = request.settings(len(request.prefixes) - 1)
-            self._before_built_in_tools.set(request.prefixes[-1:], (settings, pending))
+            self._before_builtin_tools.set(request.prefixes[-1:], (settings, pending))
         return CachePrediction(read, end - read, written[HOUR], written[12 * HOUR], tuple(misses))
 
     def readable(self, request: CacheRequest, overlap: Overlap) -> int:
@@ -71,7 +71,7 @@ class MarkedCache:
     def _longest_hit(
         self, request: CacheRequest, overlap: Overlap, marks: dict[int, float]
     ) -> tuple[int, _Entry | None]:
-        self._cache_built_in_results(request, overlap)
+        self._cache_builtin_results(request, overlap)
         for index in sorted(_positions_tried(request, marks), reverse=True):
             if (entry := self._entry(request, index)) and entry.is_readable(request.started):
                 return index, entry
@@ -95,10 +95,10 @@ class MarkedCache:
         variants[settings] = entry
         self._entries.set([prefix], dict(list(variants.items())[-_MAX_VARIANTS:]))
 
-    def _cache_built_in_results(self, request: CacheRequest, overlap: Overlap) -> None:
+    def _cache_builtin_results(self, request: CacheRequest, overlap: Overlap) -> None:
         """Add what the provider cached during an earlier call, now that the reply is sent back."""
         layout, start = request.layout, overlap.blocks
-        if not start or not (found := self._before_built_in_tools.get(request.prefixes[start - 1])):
+        if not start or not (found := self._before_builtin_tools.get(request.prefixes[start - 1])):
             return
         last_result = None
         for index in range(start, len(layout)):

@@ -39,7 +39,7 @@ class CacheRules:
     """Each setting that is part of the prefix, with the first section that a change to it invalidates."""
     tool_choice_tokens: int = 0
     """How much of the provider's own text on tools comes after the instructions, not before the tools."""
-    caches_built_in_results: bool = False
+    caches_builtin_results: bool = False
     """Whether the provider adds a mark of its own after the result of a built-in tool."""
     caches_replies: bool = False
     """Whether a reply is cached as it is written, so that the next turn reads it."""
@@ -60,7 +60,7 @@ _CLAUDE = CacheRules(
         ("images", "messages"),
     ),
     tool_choice_tokens=315,
-    caches_built_in_results=True,
+    caches_builtin_results=True,
 )
 _MARKED = CacheRules("blocks_near_marks", 1024, spellings=("cache_control", "cachePoint"))
 _AUTOMATIC = CacheRules("any_prefix", 1024, step=128)

@@ -14,7 +14,7 @@ from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.limits import MAX_READ_BYTES
 from agtrace.cassettes.traces.records import (
     ERROR_STATUS,
-    TELLING_KEYS,
+    MODEL_KEYS,
     Attributes,
     TraceEvent,
     TraceSpan,
@@ -123,7 +123,7 @@ def _in_any_layout(content: bytes | str, line: int) -> Iterator[tuple[int, Any]]
 def _span(span: Any, library: str) -> TraceSpan:
     ids = span["traceId"].lower(), span["spanId"].lower(), (span.get("parentSpanId") or "").lower()
     pairs = span.get("attributes") or ()
-    if TELLING_KEYS.isdisjoint(map(_key, pairs)):
+    if MODEL_KEYS.isdisjoint(map(_key, pairs)):
         return TraceSpan(*ids)
     start, end = int(span.get("startTimeUnixNano") or 0), int(span.get("endTimeUnixNano") or 0)
     status = span.get("status") or {}

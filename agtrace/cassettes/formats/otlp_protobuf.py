@@ -13,7 +13,7 @@ from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.limits import MAX_READ_BYTES
 from agtrace.cassettes.traces.records import (
     ERROR_STATUS,
-    TELLING_KEYS,
+    MODEL_KEYS,
     Attributes,
     TraceEvent,
     TraceSpan,
@@ -108,7 +108,7 @@ def _varint(file: BufferedReader) -> tuple[int, int]:
 
 def _span(span: Any, library: str) -> TraceSpan:
     ids = span.trace_id.hex(), span.span_id.hex(), span.parent_span_id.hex()
-    if TELLING_KEYS.isdisjoint(pair.key for pair in span.attributes):
+    if MODEL_KEYS.isdisjoint(pair.key for pair in span.attributes):
         return TraceSpan(*ids)
     start = span.start_time_unix_nano
     return TraceSpan(

@@ -9,7 +9,7 @@ NamedValues = tuple[str, Attributes]
 
 ERROR_STATUS = 2
 """OTLP's number for the status of a span that failed."""
-TELLING_KEYS = frozenset(
+MODEL_KEYS = frozenset(
     {
         "gen_ai.operation.name",
         "gen_ai.request.model",
@@ -36,7 +36,7 @@ class TraceSpan(NamedTuple):
     """Unix time."""
     seconds: float = 0.0
     attributes: Attributes | None = None
-    """None if it has none of the `TELLING_KEYS`."""
+    """None if it has none of the `MODEL_KEYS`."""
     events: Sequence[NamedValues] = ()
     error: str | None = None
     """The message of its status, if it failed."""

@@ -64,44 +64,48 @@ class SavingsFinder:
 
     def savings(self) -> list[Saving]:
         """Return the savings, largest first, and then those without a price. This reads the run again."""
-        found = self._sizeable(self._rules)
-        mends = self._sizeable(rule for rule in self._rules if isinstance(rule, CacheRule))
-        mends = [one for one in mends if one in found and one.options and one.report != "as a last resort"]
-        found += self._price_and_find_hidden(found, mends)
+        found = self._worth_pricing(self._rules)
+        cache_fixes = self._worth_pricing(rule for rule in self._rules if isinstance(rule, CacheRule))
+        cache_fixes = [
+            one for one in cache_fixes if one in found and one.options and one.report != "as a last resort"
+        ]
+        found += self._price_and_find_hidden(found, cache_fixes)
         alone = [(proposal, self._alone(proposal)) for proposal in found]
-        together = dict(self._only_together(mends, [one for one, saving in alone if not saving]))
-        cache_pays = bool(together) or any(saving for one, saving in alone if one in mends)
+        together = dict(self._only_together(cache_fixes, [one for one, saving in alone if not saving]))
+        cache_pays = bool(together) or any(saving for one, saving in alone if one in cache_fixes)
         savings = []
         for proposal, saving in alone:
             if proposal.report == "as a last resort" and cache_pays:
                 continue
-            if saving := saving or together.get(id(proposal)) or self._as_found(proposal):
+            if saving := saving or together.get(id(proposal)) or self._without_change(proposal):
                 savings.append(saving)
         return sorted(savings, key=lambda saving: -(saving.cost or 0))
 
-    def _sizeable(self, rules: Iterable[Rule]) -> list[Proposal]:
+    def _worth_pricing(self, rules: Iterable[Rule]) -> list[Proposal]:
         least = max(_FEWEST_TOKENS, _LEAST_SHARE_TO_PRICE * self._input_tokens)
         found = (proposal for rule in rules for proposal in rule.proposals() if proposal.tokens >= least)
         # Cache misses come first, since each of their tokens is worth the most.
         return sorted(found, key=lambda one: ("cache" not in one.saving.what, -one.tokens))[:_MOST_PROPOSALS]
 
-    def _price_and_find_hidden(self, found: list[Proposal], mends: list[Proposal]) -> list[Proposal]:
-        """Price the proposals. Add to `mends`, and return, those that only show once the others are made."""
+    def _price_and_find_hidden(self, found: list[Proposal], cache_fixes: list[Proposal]) -> list[Proposal]:
+        """Price the proposals, and return any that show only after `cache_fixes`. They join that list."""
         hidden: list[Proposal] = []
-        for _ in range(_MOST_HIDDEN_CAUSES if mends else 0):
-            watchers = [rule(self._prices) for rule in _rule_classes() if issubclass(rule, CacheRule)]
+        for _ in range(_MOST_HIDDEN_CAUSES if cache_fixes else 0):
+            cache_rules = [rule(self._prices) for rule in _rule_classes() if issubclass(rule, CacheRule)]
             options = [option for proposal in (*found, *hidden) for option in proposal.options]
-            self._price(options, last=_together(mends), observe=functools.partial(_show_to, watchers))
-            made = _together(mends)
+            self._price(
+                options, last=_together(cache_fixes), observe=functools.partial(_show_to, cache_rules)
+            )
+            made = _together(cache_fixes)
             new = [
                 one
-                for one in self._sizeable(watchers)
+                for one in self._worth_pricing(cache_rules)
                 if one.options and one.report != "as a last resort" and not _is_made(one.options[0], made)
             ]
             if not new:
                 break
             hidden += new
-            mends += new
+            cache_fixes += new
         self._price(option for proposal in (*found, *hidden) for option in proposal.options)
         return hidden
 
@@ -143,11 +147,13 @@ class SavingsFinder:
             return replace(proposal.saving, whatif=best.arguments)
         return None
 
-    def _only_together(self, mends: list[Proposal], unpaid: list[Proposal]) -> Iterator[tuple[int, Saving]]:
-        """Yield, by its id, each change that saves nothing alone, yet most of what all of them save."""
-        dependent = [one for one in mends if one in unpaid] if len(mends) > 1 else []
-        without = [_together(other for other in mends if other is not one) for one in dependent]
-        everything = _together(mends)
+    def _only_together(
+        self, cache_fixes: list[Proposal], no_saving_alone: list[Proposal]
+    ) -> Iterator[tuple[int, Saving]]:
+        """Yield, by its id, each cache fix that saves nothing alone, but that most of their saving needs."""
+        dependent = [one for one in cache_fixes if one in no_saving_alone] if len(cache_fixes) > 1 else []
+        without = [_together(other for other in cache_fixes if other is not one) for one in dependent]
+        everything = _together(cache_fixes)
         self._price([everything, *without] if dependent else [])
         for proposal, others in zip(dependent, without, strict=True):
             saved = self._saved(everything)
@@ -162,13 +168,13 @@ class SavingsFinder:
                         proposal.saving,
                         cost=round(saved, 12),
                         description=text,
-                        changes_prompt=any(one.saving.changes_prompt for one in mends),
+                        changes_prompt=any(one.saving.changes_prompt for one in cache_fixes),
                         whatif=everything.arguments,
                     ),
                 )
 
-    def _as_found(self, proposal: Proposal) -> Saving | None:
-        """Return a finding that no change mends, if it is large enough to tell."""
+    def _without_change(self, proposal: Proposal) -> Saving | None:
+        """Return a finding that no change fixes, if it is large enough to report."""
         cost = proposal.saving.cost
         is_large = self._is_notable(proposal.tokens) if cost is None else self._pays(cost)
         return proposal.saving if proposal.report == "always" and is_large else None
@@ -182,8 +188,8 @@ def _is_made(changes: WhatIf, made: WhatIf) -> bool:
     return made | changes == made or bool((changes.cache or changes.mark) and (made.cache or made.mark))
 
 
-def _show_to(watchers: list[CacheRule], call: CountedCall, pricing: Pricing) -> None:
-    for rule in watchers:
+def _show_to(cache_rules: list[CacheRule], call: CountedCall, pricing: Pricing) -> None:
+    for rule in cache_rules:
         rule.add_priced(call, pricing)
 
 

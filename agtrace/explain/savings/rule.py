@@ -50,7 +50,7 @@ class Rule:
 
 
 class CacheRule(Rule):
-    """A CacheRule looks at cache misses. One miss can hide the next, so it is also shown mended calls."""
+    """A CacheRule looks at cache misses. One can hide the next, so it is shown the calls again once fixed."""
 
     def add(self, explained: ExplainedCall) -> None:
         self.add_priced(explained.call, explained.pricing, explained.parts)

@@ -24,8 +24,7 @@ class CacheConcurrent(CacheRule):
     def proposals(self) -> Iterator[Proposal]:
         text = (
             f"{self._misses.size} missed the cache because the call that wrote them had not yet begun "
-            "to answer. "
-            "Send one call first, and the others once its reply starts."
+            "to answer. Send one call first, and the others once its reply starts."
         )
         yield Proposal(Saving("cache_concurrent", None, text), self._misses.tokens, report="always")
 

@@ -37,8 +37,7 @@ class CacheExpired(CacheRule):
         }.get(self._ttl, "No longer lifetime covers that, so keep the calls closer together.")
         text = (
             f"The cache expired between turns, in pauses of up to {self._longest_pause / MINUTE:,.0f} "
-            "minutes, "
-            f"so {self._misses.size} were paid for again. {advice}"
+            f"minutes, so {self._misses.size} were paid for again. {advice}"
         )
         saving = Saving("cache_expired", None, text)
         if self._ttl:

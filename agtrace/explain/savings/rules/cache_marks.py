@@ -1,4 +1,4 @@
-"""This rule finds text that was sent again and missed the cache, for want of a mark in the right place."""
+"""This rule finds text that was sent again and missed the cache, because no mark was in the right place."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ _CAUSES = {
 
 
 class CacheMarks(CacheRule):
-    """CacheMarks proposes marks where the requests repeat. One change mends all three causes."""
+    """CacheMarks proposes marks where the requests repeat. One change fixes all three causes."""
 
     def __init__(self, prices: Prices) -> None:
         super().__init__(prices)

@@ -20,7 +20,7 @@ class CacheSetting(CacheRule):
         self._misses: defaultdict[str, Misses] = defaultdict(Misses)
 
     def add_miss(self, miss: CacheMiss, lost: int, call: CountedCall, parts: Sequence[Part]) -> None:
-        # The same opening on another model or provider is a comparison, and not a change of course.
+        # The same opening on another model or provider is a comparison, not a switch mid-conversation.
         if miss.reason == "setting" and (call.assistant_turns or miss.setting not in ("model", "provider")):
             self._misses[miss.setting].add(lost)
 

@@ -11,10 +11,10 @@ from agtrace.explain.savings.rule import Misses, Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 
 
-class ShortReads(Rule):
-    """ShortReads prices each such call again with the read that the provider's rules predict.
+class CacheShortfall(Rule):
+    """CacheShortfall prices each such call again with the read that the provider's rules predict.
 
-    No change to the requests mends this, so it has no `whatif`.
+    No change to the requests fixes this, so it has no `whatif`.
     """
 
     def __init__(self, prices: Prices) -> None:
@@ -54,4 +54,4 @@ class ShortReads(Rule):
             yield Proposal(saving, self._misses.tokens, report="always")
 
 
-RULE = ShortReads
+RULE = CacheShortfall

@@ -74,9 +74,9 @@ class CacheText(CacheRule):
                 cause.misses.add(lost, f"- {before}", f"+ {after}")
 
     def _cause(
-        self, earlier: Sequence[Piece], now: Sequence[Piece], goes_on: bool, parts: Sequence[Part]
+        self, earlier: Sequence[Piece], now: Sequence[Piece], is_later_turn: bool, parts: Sequence[Part]
     ) -> _Cause | None:
-        """Return why two prompts differ at their first pieces. `goes_on` is for a turn after the first."""
+        """Return why two prompts differ at their first pieces."""
         old, new = earlier[0], now[0]
         place = _PLACES.get(new.kind, "an earlier turn")
         if dropped_between(
@@ -91,10 +91,10 @@ class CacheText(CacheRule):
         elif (
             old.kind == new.kind
             and new.kind in _PLACES
-            and (found := self._in_blanks(old.text, new, goes_on, parts))
+            and (found := self._in_blanks(old.text, new, is_later_turn, parts))
         ):
             return found
-        elif not goes_on:
+        elif not is_later_turn:
             return None  # separate prompts that happen to share some text
         elif "instructions" in (old.kind, new.kind):
             cause = _Cause(
@@ -106,7 +106,7 @@ class CacheText(CacheRule):
             )
         return self._causes.setdefault(cause.what, cause)
 
-    def _in_blanks(self, old: str, new: Piece, goes_on: bool, parts: Sequence[Part]) -> _Cause | None:
+    def _in_blanks(self, old: str, new: Piece, is_later_turn: bool, parts: Sequence[Part]) -> _Cause | None:
         """Return the cause for a text that differs only in places, which widen as more of it varies."""
         alike = (key for key, c in self._causes.items() if c.versions and _is_alike(c.versions[0], new.text))
         key = next(alike, str(len(self._causes)))
@@ -120,11 +120,11 @@ class CacheText(CacheRule):
         versions = [*(known.versions if known else [old]), new.text]
         found = _blanks(versions[:-1], new.text) if known or len(self._causes) < _MAX_CAUSES else []
         is_short = sum(len(value) for _, value in found) <= _LONGEST_VALUE
-        if not found or (goes_on and not is_short and new.kind != "instructions"):
+        if not found or (is_later_turn and not is_short and new.kind != "instructions"):
             return known
         (blank, value), patterns = found[0], tuple(str(blank) for blank, _ in found)
         what, subject = _name_of(value) if is_short else ("cache_changing_text", "Text")
-        if is_short or goes_on:
+        if is_short or is_later_turn:
             advice, changes = "Keep it fixed, or move it to the last message.", WhatIf(freeze=patterns)
         else:
             advice, changes = "Move it to the end of the prompt.", WhatIf(move_to_end=patterns)

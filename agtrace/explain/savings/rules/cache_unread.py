@@ -9,8 +9,8 @@ from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.options import WhatIf
 
 
-class UnreadWrites(Rule):
-    """UnreadWrites proposes fewer marks, or a shorter lifetime, where the surcharge for writing is wasted."""
+class CacheUnread(Rule):
+    """CacheUnread proposes fewer marks, or a shorter lifetime, where the surcharge for writing is wasted."""
 
     def __init__(self, prices: Prices) -> None:
         super().__init__(prices)
@@ -30,19 +30,17 @@ class UnreadWrites(Rule):
         if self._written > self._read:
             text = (
                 f"The cache marks are in the wrong place: {self._written:,} tokens were written at a "
-                "surcharge, "
-                f"and {self._read:,} were read. Mark only text that is sent again."
+                f"surcharge, and {self._read:,} were read. Mark only text that is sent again."
             )
             options = [WhatIf(mark=("instructions",)), WhatIf(mark=("none",))]
             yield Proposal(Saving("cache_unread", None, text), self._written, options, "as a last resort")
         if self._for_an_hour:
             text = (
                 f"{self._for_an_hour:,} tokens were cached for an hour, at a higher price, where five "
-                "minutes "
-                "would have cost less. Use the default lifetime."
+                "minutes would have cost less. Use the default lifetime."
             )
             saving = Saving("cache_lifetime", None, text)
             yield Proposal(saving, self._for_an_hour, [WhatIf(cache_ttl="5m")], "as a last resort")
 
 
-RULE = UnreadWrites
+RULE = CacheUnread

@@ -37,8 +37,7 @@ class ImagesAsText(Rule):
     def proposals(self) -> Iterator[Proposal]:
         text = (
             f"An image is sent as base64 text, of up to {self._largest:,} tokens, in "
-            f"{largest_names(self._tokens)}. "
-            "The model cannot see it that way. Send it as an image."
+            f"{largest_names(self._tokens)}. The model cannot see it that way. Send it as an image."
         )
         saving = Saving("image_as_text", None, text, changes_prompt=True)
         yield Proposal(saving, self._tokens.total(), [WhatIf(decode_images=True)])

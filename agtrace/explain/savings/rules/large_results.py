@@ -13,8 +13,8 @@ from agtrace.explain.whatif.edits.results import unescaped, without_images
 from agtrace.explain.whatif.options import WhatIf
 from agtrace.explain.wording import largest_names
 
-_LARGE = 3000
-_TRIMMED = 2000
+_LARGE_TOKENS = 3000
+_TRIMMED_TOKENS = 2000
 
 
 class LargeResults(Rule):
@@ -33,20 +33,20 @@ class LargeResults(Rule):
     def add(self, explained: ExplainedCall) -> None:
         for piece in explained.call.pieces:
             if (
-                piece.tokens >= _LARGE
+                piece.tokens >= _LARGE_TOKENS
                 and piece.kind == "tool_result"
                 and not self._has_other_cause(piece.text)
             ):
-                self._excess[piece.name] += piece.tokens - _TRIMMED
+                self._excess[piece.name] += piece.tokens - _TRIMMED_TOKENS
                 self._largest = max(self._largest, piece.tokens)
 
     def proposals(self) -> Iterator[Proposal]:
         text = (
-            f"Results of {largest_names(self._excess)} are large, up to {self._largest:,} tokens, and every later "
-            f"call sends them again. Cut or page them at {_TRIMMED:,} tokens."
+            f"Results of {largest_names(self._excess)} are large, up to {self._largest:,} tokens, and "
+            f"every later call sends them again. Cut or page them at {_TRIMMED_TOKENS:,} tokens."
         )
         saving = Saving("large_results", None, text, changes_prompt=True)
-        yield Proposal(saving, self._excess.total(), [WhatIf(trim_results=_TRIMMED)])
+        yield Proposal(saving, self._excess.total(), [WhatIf(trim_results=_TRIMMED_TOKENS)])
 
 
 RULE = LargeResults

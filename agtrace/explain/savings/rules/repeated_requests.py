@@ -27,8 +27,7 @@ class RepeatedRequests(Rule):
     def proposals(self) -> Iterator[Proposal]:
         text = (
             f"{count(self._repeats.calls, 'call')} repeated a request that had already been paid "
-            "for and answered. "
-            "Use the first reply again, unless you want another sample."
+            "for and answered. Use the first reply again, unless you want another sample."
         )
         saving = Saving("repeated_requests", None, text, evidence=self._repeats.evidence)
         yield Proposal(saving, self._repeats.tokens, [WhatIf(drop_repeats=True)])

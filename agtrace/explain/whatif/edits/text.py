@@ -57,13 +57,15 @@ class Blank(NamedTuple):
 
 def freeze(pattern: str) -> PromptEdit:
     """Return an edit that fills a blank, wherever it occurs, with the first value that it had."""
-    blank, first = Blank.parse(pattern), dict[str, str]()
+    blank, first = Blank.parse(pattern), list[str]()
 
     @remembered
     def frozen(text: str) -> str:
         if not (found := blank.split(text)):
             return text
-        return found[0] + first.setdefault(pattern, found[1]) + found[2]
+        if not first:
+            first.append(found[1])
+        return found[0] + first[0] + found[2]
 
     return lambda prompt, call: with_texts(prompt, lambda text, _: frozen(text))
 
