@@ -192,7 +192,7 @@ class SourceFiles:
 
     def _add_child(self, record: dict[str, Any]) -> None:
         with contextlib.suppress(OSError, ValueError):
-            for path in server_files(record["command"], record["cwd"], record["variables"]):
+            for path in _files_of_server(json.dumps(record)):
                 self._add(path, _paths(record), record["started"], may_be_bundle=True, is_server=True)
         if (folders := (record["cwd"], record["variables"]["HOME"])) not in self._working_folders:
             self._working_folders[folders] = record
@@ -274,6 +274,13 @@ def _paths(record: dict[str, Any]) -> ProcessPaths:
 
 _known_paths = lru_cache(maxsize=16)(ProcessPaths)
 """Every test of a suite has the same ones, and they remember the owner of each file."""
+
+
+@lru_cache(maxsize=512)
+def _files_of_server(note: str) -> list[str]:
+    """Return a child's files if it is an MCP server. No two recordings have the same note."""
+    record = json.loads(note)
+    return server_files(record["command"], record["cwd"], record["variables"])
 
 
 def _read_text(path: str) -> str:

@@ -6,7 +6,8 @@ Clients start servers with few of their own variables, so a server cannot be ask
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def server_files(command: list[str], cwd: str, variables: dict[str, str]) -> lis
     waiting = list(_entry_files(command, cwd, folders))
     folders = [*(path.parent for path in waiting if path.name != "__main__.py"), *folders]
     files: dict[Path, None] = {}
+    find_module = cache(lambda name: _python_module(name, folders))
     speaks_mcp, size = False, 0
     while waiting and len(files) < _MAX_FILES:
         if (path := waiting.pop(0)) in files or size + path.stat().st_size > _MAX_BYTES:
@@ -41,7 +43,7 @@ def server_files(command: list[str], cwd: str, variables: dict[str, str]) -> lis
         size += len(source)
         speaks_mcp = speaks_mcp or bool(_SPEAKS_MCP.search(source))
         is_node = javascript.is_javascript(str(path), source)
-        waiting += _node_imports(path, source) if is_node else _python_imports(path, source, folders)
+        waiting += _node_imports(path, source) if is_node else _python_imports(path, source, find_module)
     return list(map(str, files)) if speaks_mcp else []
 
 
@@ -77,12 +79,13 @@ def _entry_files(command: list[str], cwd: str, folders: list[Path]) -> Iterator[
 
 
 def _python_module(name: str, folders: list[Path]) -> list[Path]:
-    stems = (folder.joinpath(*name.split(".")) for folder in folders)
-    files = (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py"))
-    return next(([file] for file in files if file.is_file()), [])
+    """Return a module's file, if it has one. A project has thousands of imports, so this avoids pathlib."""
+    stems = (f"{folder}{os.sep}{name.replace('.', os.sep)}" for folder in folders)
+    files = (file for stem in stems for file in (f"{stem}.py", f"{stem}{os.sep}__init__.py"))
+    return next(([Path(file)] for file in files if os.path.isfile(file)), [])  # noqa: PTH113
 
 
-def _python_imports(path: Path, source: str, folders: list[Path]) -> Iterator[Path]:
+def _python_imports(path: Path, source: str, find_module: Callable[[str], list[Path]]) -> Iterator[Path]:
     is_launcher = path.suffix != ".py"
     for package, names in _PYTHON_IMPORT.findall(source):
         dots = len(package) - len(package := package.lstrip("."))
@@ -93,9 +96,7 @@ def _python_imports(path: Path, source: str, folders: list[Path]) -> Iterator[Pa
             elif not _SDK.match(module):
                 top = module.partition(".")[0]
                 is_own = is_launcher or "mcp" in top or top in path.parts
-                yield from (
-                    f for f in _python_module(module, folders) if is_own or "site-packages" not in f.parts
-                )
+                yield from (f for f in find_module(module) if is_own or "site-packages" not in f.parts)
 
 
 def _node_imports(path: Path, source: str) -> Iterator[Path]:

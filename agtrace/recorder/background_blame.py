@@ -62,14 +62,14 @@ class BackgroundBlame:
             self._start()
 
     def _start(self) -> None:
-        packages = str(Path(__file__).parents[2])
+        import_path = os.pathsep.join(str(entry) for entry in sys.path if entry)
         with self._lock, scope.Forwarding(), contextlib.suppress(OSError):
             if self._command and not self._process:
                 self._process = subprocess.Popen(
                     self._command,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
-                    env=os.environ | {scope.SESSION_VARIABLE: "", "PYTHONPATH": packages},
+                    env=os.environ | {scope.SESSION_VARIABLE: "", "PYTHONPATH": import_path},
                     start_new_session=True,  # so that Ctrl-C at the terminal does not reach it
                 )
 
