@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from agtrace.scoring import statistics
-from agtrace.scoring.statistics import ALPHA, Observation, Tally
+from agtrace.scoring.statistics import ALPHA, Observation, RatioTerm
 
 
 def _ratio(rng, n):
@@ -94,7 +94,7 @@ def multiples(name, trials):
     rng, held, false = np.random.default_rng(0), 0, 0
     for _ in range(trials):
         a, per_a, b, per_b = (column.tolist() for column in draw(rng, n))
-        ours, theirs = list(map(Tally, a, per_a)), list(map(Tally, b, per_b))
+        ours, theirs = list(map(RatioTerm, a, per_a)), list(map(RatioTerm, b, per_b))
         found = statistics.ratio(ours, theirs)
         holds = found.low <= 1 <= found.high
         held += holds

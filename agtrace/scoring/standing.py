@@ -15,7 +15,7 @@ from agtrace.explain.totals import Totals
 from agtrace.scoring import statistics
 from agtrace.scoring.latency import Latency, latencies
 from agtrace.scoring.scores import SampleKeys, ScoredSample, Scores, by_sample, judged_keys
-from agtrace.scoring.statistics import Tally
+from agtrace.scoring.statistics import RatioTerm
 
 FEWEST_FOR_INTERVAL = 5
 
@@ -149,7 +149,7 @@ class Standing:
                 found = getattr(self.by_sample[key], name)
         return found
 
-    def tallies(self, measure: Measure) -> dict[str, Tally]:
+    def tallies(self, measure: Measure) -> dict[str, RatioTerm]:
         """Return each sample's amount, out of 1 or out of its calls, by key.
 
         A sample without a time is left out. One without a price leaves the whole cost unknown.
@@ -157,17 +157,17 @@ class Standing:
         tallies = {}
         for key in self._ids if self._made_calls else ():
             if (amount := self.amount(key, measure)) is not None:
-                tallies[key] = Tally(amount, self.by_sample[key].calls if measure.per == "call" else 1)
+                tallies[key] = RatioTerm(amount, self.by_sample[key].calls if measure.per == "call" else 1)
             elif measure.quantity in ("cost", "cost_alone"):
                 return {}
         return tallies
 
-    def pooled(self, tallies: Mapping[str, Tally]) -> list[Tally]:
+    def pooled(self, tallies: Mapping[str, RatioTerm]) -> list[RatioTerm]:
         """Return the tallies with each sample's repeats added up, since those are not independent."""
-        sums: dict[str, Tally] = {}
+        sums: dict[str, RatioTerm] = {}
         for key, tally in tallies.items():
             if earlier := sums.get(sample := self._ids[key]):
-                tally = Tally(earlier.amount + tally.amount, earlier.out_of + tally.out_of)
+                tally = RatioTerm(earlier.amount + tally.amount, earlier.out_of + tally.out_of)
             sums[sample] = tally
         return list(sums.values())
 
@@ -192,7 +192,7 @@ class Standing:
     def _made_calls(self) -> bool:
         return bool(self.by_sample) and any(self.by_sample[key].calls for key in self.keys)
 
-    def _estimate(self, tallies: Mapping[str, Tally]) -> Spending | None:
+    def _estimate(self, tallies: Mapping[str, RatioTerm]) -> Spending | None:
         observations = list(by_sample((self._ids[key], *tally) for key, tally in tallies.items()).values())
         if len(observations) < FEWEST_FOR_INTERVAL:
             return Spending(statistics.mean(observations)) if observations else None

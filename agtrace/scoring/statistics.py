@@ -39,8 +39,8 @@ class Observation(NamedTuple):
     """The sample's share of the denominator: the number of its repeats, or of its checks."""
 
 
-class Tally(NamedTuple):
-    """A Tally is what one sample adds above and below the line of a ratio, such as tokens and calls."""
+class RatioTerm(NamedTuple):
+    """A RatioTerm is what one sample adds above and below the line of a ratio, such as tokens and calls."""
 
     amount: float
     out_of: float
@@ -85,13 +85,13 @@ def estimate(
     return Estimate(mean(observations), low, high)
 
 
-def ratio_of_sums(tallies: Sequence[Tally]) -> float | None:
+def ratio_of_sums(tallies: Sequence[RatioTerm]) -> float | None:
     """Return the sum of the amounts over the sum of what they are out of, or None if that is 0."""
     amount, out_of = _sums(tallies)
     return amount / out_of if out_of else None
 
 
-def ratio(ours: Sequence[Tally], theirs: Sequence[Tally], alpha: float = ALPHA) -> Estimate:
+def ratio(ours: Sequence[RatioTerm], theirs: Sequence[RatioTerm], alpha: float = ALPHA) -> Estimate:
     """Return one ratio of sums divided by another, with an interval. No sum may be 0.
 
     The two sequences are paired by sample. The logarithm of the result is close to a mean of each sample's
@@ -109,7 +109,7 @@ def ratio(ours: Sequence[Tally], theirs: Sequence[Tally], alpha: float = ALPHA) 
     return Estimate(value, value * math.exp(min(found.low, 0)), value * math.exp(max(found.high, 0)))
 
 
-def ratio_p_value(ours: Sequence[Tally], theirs: Sequence[Tally]) -> float:
+def ratio_p_value(ours: Sequence[RatioTerm], theirs: Sequence[RatioTerm]) -> float:
     """Return the p-value for two ratios of sums being equal. The two sequences are paired by sample.
 
     Each sample's share of the difference between the ratios goes into the sign-flip test. Where both sides
@@ -125,8 +125,8 @@ def ratio_p_value(ours: Sequence[Tally], theirs: Sequence[Tally]) -> float:
     return p_value([Observation(round(share * len(ours), 10)) for share in shares])
 
 
-def _sums(tallies: Sequence[Tally]) -> Tally:
-    return Tally(math.fsum(amount for amount, _ in tallies), math.fsum(out_of for _, out_of in tallies))
+def _sums(tallies: Sequence[RatioTerm]) -> RatioTerm:
+    return RatioTerm(math.fsum(amount for amount, _ in tallies), math.fsum(out_of for _, out_of in tallies))
 
 
 def p_value(differences: Sequence[Observation]) -> float:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from agtrace.scoring import statistics
-from agtrace.scoring.statistics import Observation, Tally
+from agtrace.scoring.statistics import Observation, RatioTerm
 from benchmarks import intervals
 
 
@@ -73,7 +73,7 @@ def test_many_different_values_get_the_interval_and_the_test_that_they_stand_for
 
 
 def tallies(amounts, out_of):
-    return list(map(Tally, map(float, amounts), map(float, out_of)))
+    return list(map(RatioTerm, map(float, amounts), map(float, out_of)))
 
 
 def test_a_ratio_for_one_sample_gets_the_paired_permutation_test():
