@@ -103,9 +103,7 @@ def _print_run(run: "Run", prices: "Prices", reference: list[str], *, full: bool
     with progress_bar():
         found = overview(run, prices)
     out = console()
-    print_lines(
-        out, RunScreen(out, found, full=full, reference=reference, skipped=run.unrelated_files).lines()
-    )
+    print_lines(out, RunScreen(out, found, full=full, reference=reference).lines())
     for attempt in RunReader(run, prices).attempts() if full else ():
         print_attempt(out, attempt, full=True, raw=False)
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from agtrace.explain.causes import Cause, family, grouped, summed
 from agtrace.explain.changes import Purpose, SettingChange, UnpairedCalls
 from agtrace.explain.diff import Diff
+from agtrace.explain.prefixes import PrefixBreak
 from agtrace.explain.undone_work import UndoneKind
 from agtrace.report import words
 from agtrace.report.text import elided
-from agtrace.report.waste_words import break_place, prefix_break
 from agtrace.report.words import count, dollars, signed, times
 
 MOST_CAUSES = 10
@@ -147,7 +147,7 @@ def cost_sentence(diff: Diff) -> str:
     side, costlier = ("a", a) if change > 0 else ("b", b)
     place = next((miss.place for miss in diff.cache_misses if miss.made_by == side), None)
     if place and driver == "cache":
-        sentence += f' The requests of {costlier.name} {break_place(place)}, at "{elided(place.after, 60)}".'
+        sentence += f' The requests of {costlier.name} {_break_place(place)}, at "{elided(place.after, 60)}".'
     return sentence
 
 
@@ -342,6 +342,27 @@ def _unpaired(diff: Diff, calls: UnpairedCalls) -> str:
     )
 
 
+def _break_place(found: PrefixBreak) -> str:
+    """Return where requests stop sharing a prefix, as the rest of a sentence about them."""
+    return f"stop sharing a prefix near token {found.at_token:,}, in the {words.noun(found.kind)}"
+
+
+def _prefix_break(found: PrefixBreak) -> str:
+    """Return a broken prefix with the text before and after, and what it cost."""
+    if found.cost is None:
+        cost = ""
+    elif found.cost:
+        cost = f", at a cost of {dollars(found.cost)}"
+    else:
+        cost = ", at no cost: the cache would not have served them anyway"
+    return (
+        f"requests {_break_place(found)} (call {found.call}):\n"
+        f"- {elided(found.before, 60)}\n+ {elided(found.after, 60)}\n"
+        f"about {count(found.lost_tokens, 'unchanged token')} behind it missed the cache in "
+        f"{count(found.calls, 'call')}{cost}"
+    )
+
+
 class Change(NamedTuple):
     """A Change is one difference in behaviour, with A's value, B's value and a description."""
 
@@ -362,7 +383,7 @@ def changes(diff: Diff) -> Iterator[Change]:
     for miss in diff.cache_misses[:_MOST_MISSES]:
         lost = miss.place.lost_tokens
         run, sides = (a, (lost, 0)) if miss.made_by == "a" else (b, (0, lost))
-        yield Change("cache_miss", *sides, f"only in {run.name}, {prefix_break(miss.place)}")
+        yield Change("cache_miss", *sides, f"only in {run.name}, {_prefix_break(miss.place)}")
     for calls in diff.unpaired:
         made = (calls.calls, 0) if calls.made_by == "a" else (0, calls.calls)
         yield Change("answer_call" if calls.purpose == "answer" else "calls", *made, _unpaired(diff, calls))

@@ -30,8 +30,7 @@ _HINT = "--call N shows a call, and --full everything."
 class RunScreen:
     """A RunScreen draws an overview in at most `MOST_LINES` lines of 80 columns or, if `full`, all of it.
 
-    `reference` is the arguments by which `whatif` finds the same run and prices. `skipped` names the files
-    of a folder that hold no recording.
+    `reference` is the arguments by which `whatif` finds the same run and prices.
     """
 
     def __init__(
@@ -41,10 +40,9 @@ class RunScreen:
         *,
         full: bool = False,
         reference: Sequence[str] = (),
-        skipped: Sequence[str] = (),
     ) -> None:
         self._out, self._overview, self._totals = out, overview, overview.totals
-        self._full, self._skipped = full, skipped
+        self._full = full
         self._reference = reference or [overview.totals.name]
         totals = overview.totals
         self._digits = min(6, words.decimals([totals.known_cost]) + (1 <= totals.known_cost < 10))
@@ -232,7 +230,7 @@ class RunScreen:
 
     def _notes(self, most: int) -> list[Text]:
         notes = overview_words.notes(self._overview, elided(PurePath(self._totals.name).name, 30))
-        if skipped := self._skipped:
+        if skipped := self._totals.skipped_files:
             names = words.listed(skipped, len(skipped) if self._full else 5)
             notes.append(f"Skipped {count(len(skipped), 'file')} with no sign of a recording: {names}.")
         lines = self._wrapped(" ".join(notes), most, "dim") if notes else []

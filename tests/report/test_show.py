@@ -84,7 +84,7 @@ def test_any_run_fits_60_lines_of_80_columns(tmp_path, seed):
         )
     )
     found = replace(found, savings=savings, totals=replace(found.totals, name=name()))
-    lines = screen(found, skipped=some(name))
+    lines = screen(replace(found, totals=replace(found.totals, skipped_files=tuple(some(name)))))
     assert sum(max(1, -(-cell_len(line) // 80)) for line in lines) <= 60
     without_commands = re.sub(r"agtrace whatif(.*\\\n)*.*", "", "\n".join(lines))  # these are never cut
     assert max(map(cell_len, without_commands.split("\n"))) <= 80
