@@ -59,7 +59,7 @@ def read_cases(files: Iterable[tuple[str, Path, bool]]) -> Iterator[Case]:
         for call in count_calls(exchanges):
             if call.reply.usage and (billed := call.reply.usage.input_tokens):
                 fit = fitter.fit(call, billed)
-                inferred = sum(max(0, sum(sizes) - piece.tokens) for piece, sizes in fit.pieces if sizes)
+                inferred = sum(max(0, sum(sizes) - fit.pieces[at].tokens) for at, sizes in fit.sizes.items())
                 yield Case(call, suite, unseen, billed, inferred, fit.unexplained)
 
 

@@ -6,9 +6,8 @@ among the things that are new in it, each in proportion to the square of how far
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -31,18 +30,15 @@ Stretches = Sequence[tuple[int, int]]
 """The stretches of one piece, each as a hash of its content and its counted tokens."""
 
 
-FittedPiece = tuple[Piece, Sequence[int]]
-"""A piece as it was counted, and the tokens of each of its stretches, or none if all are as counted.
-
-A size that differs from the count is inferred from the bill.
-"""
-
-
 class Fit(NamedTuple):
     """A Fit is a whole bill: the sizes of its pieces and `unexplained` sum to the billed input."""
 
-    pieces: list[FittedPiece]
-    """The call's pieces in order, with any that only the bill shows. No size is negative."""
+    pieces: tuple[Piece, ...]
+    """The call's pieces in order and as they were counted, with any that only the bill shows."""
+    sizes: Mapping[int, Sequence[int]]
+    """By a piece's index, the tokens of each of its stretches. A piece that is absent is as counted.
+
+    A size that differs from the count is inferred from the bill. None is negative."""
     unexplained: int
     """Negative only in a diff, or if the bill is less than an exact count of the texts alone."""
 
@@ -99,7 +95,7 @@ class BillFitter:
         stretches = [[(0, piece.tokens)] if piece.kind in WITHOUT_TEXT else cut(piece) for piece in pieces]
         sizes = [[tokens for _, tokens in of_piece] for of_piece in stretches]
         unexplained = self._fit_estimate(call, billed, pieces, stretches, sizes)
-        return Fit(list(zip(pieces, sizes, strict=True)), unexplained)
+        return Fit(tuple(pieces), dict(enumerate(sizes)), unexplained)
 
     def _fit_estimate(
         self,
@@ -173,21 +169,14 @@ class BillFitter:
         self._sizes |= sizes
 
 
-def as_counted(pieces: Sequence[Piece], unexplained: int) -> Fit:
-    """Return the fit in which every count stands."""
-    return Fit(list(zip(pieces, repeat(()))), unexplained)
-
-
-def _fit_exact(pieces: Sequence[Piece], missed: int) -> Fit:
+def _fit_exact(pieces: tuple[Piece, ...], missed: int) -> Fit:
     """Fit a count whose texts are exact. Only the framing can make up for a smaller bill."""
     indexes = [index for index, piece in enumerate(pieces) if piece.kind == "framing"] if missed < 0 else []
     framing, sizes = [pieces[index] for index in indexes], [[pieces[index].tokens] for index in indexes]
     if not 0 < -missed <= _framing_in(framing, sizes):
-        return as_counted(pieces, missed)
-    fit = as_counted(pieces, _take_from_framing(framing, sizes, -missed))
-    for index, size in zip(indexes, sizes, strict=True):
-        fit.pieces[index] = pieces[index], size
-    return fit
+        return Fit(pieces, {}, missed)
+    _take_from_framing(framing, sizes, -missed)
+    return Fit(pieces, dict(zip(indexes, sizes, strict=True)), 0)
 
 
 _Place = tuple[int, int]

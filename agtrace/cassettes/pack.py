@@ -20,6 +20,7 @@ from agtrace.errors import InputError
 PACKED_SUFFIX = ".zst"
 _GZIP_MAGIC = b"\x1f\x8b"
 _BUFFER_BYTES = 2**18
+_LARGEST_BUFFER_BYTES = 2**22
 
 
 class _Unpacker(io.RawIOBase):
@@ -76,7 +77,10 @@ def uncompressed_name(path: Path) -> str:
 
 def open_cassette(path: Path) -> io.BufferedReader:
     """Open a file for reading, and decompress it if it is packed, gzipped or a `.zhar` from mitmproxy."""
-    file: io.BufferedReader = io.BufferedReader(io.FileIO(path), _BUFFER_BYTES)
+    raw = io.FileIO(path)
+    # A large cassette tends to have long lines, and a line that fits in the buffer is read much faster.
+    size = min(max(os.fstat(raw.fileno()).st_size // 32, 2**16), _LARGEST_BUFFER_BYTES)
+    file: io.BufferedReader = io.BufferedReader(raw, size)
     if path.suffix == PACKED_SUFFIX:
         unpacker = _Unpacker(file, zstd_module().ZstdDecompressor, zstd_module().ZstdError)
     elif path.suffix == ".zhar" or file.peek(2).startswith(_GZIP_MAGIC):

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise, takewhile
 from typing import Any, Literal
 
 from agtrace.billing.bill import Bill, reported_usage
-from agtrace.billing.fitting import BillFitter, Fit, FittedPiece, Stretches, as_counted, is_tool_work
+from agtrace.billing.fitting import BillFitter, Fit, Stretches, is_tool_work
 from agtrace.billing.prices import BillItem, Rates
 from agtrace.billing.run import Pricing
 from agtrace.billing.tokens import tokenizer
@@ -298,7 +298,7 @@ class CallExplainer:
         self._conversations, self._position = ConversationFinder(), 0
         self._authors, self._splits = authors, splits
         self._most_sent: dict[int, int] = {}
-        self._last_pieces: list[FittedPiece] = []
+        self._last_fit = Fit((), {}, 0)
         self._repeated = _Cut()
         """The start that the last two calls shared. It is cut the same for as long as calls repeat it."""
         self._retries = _RetryFinder()
@@ -314,7 +314,7 @@ class CallExplainer:
             )
         self._splits.make_room(call.pieces)
         fit = self._fit(call, pricing.bill)
-        cut = self._cut(fit.pieces, call)
+        cut = self._cut(fit, call)
         if fit.unexplained:
             text = f"billed {'more' if fit.unexplained > 0 else 'less'} than the request accounts for"
             if fit.unexplained > 0 and call.exchange.span_lacks:
@@ -346,22 +346,26 @@ class CallExplainer:
         missed = billed - call.counted_input_tokens
         if fitter and (missed or (call.estimated and bill.basis == "billed")):
             return fitter.fit(call, billed, stretches)
-        return as_counted(call.pieces, missed)
+        return Fit(call.pieces, {}, missed)
 
-    def _cut(self, pieces: list[FittedPiece], call: CountedCall) -> _Cut:
-        shared, self._last_pieces = common_prefix(self._last_pieces, pieces), pieces
+    def _cut(self, fit: Fit, call: CountedCall) -> _Cut:
+        last, self._last_fit = self._last_fit, fit
+        resized = (
+            index for index in {*last.sizes, *fit.sizes} if last.sizes.get(index) != fit.sizes.get(index)
+        )
+        shared = min([common_prefix(last.pieces, fit.pieces), *resized])
         if shared < self._repeated.pieces:
             self._repeated = _Cut()
         start = self._repeated
-        self._extend(start, pieces[start.pieces : shared], call)
+        self._extend(start, fit, shared, call)
         whole = _Cut(shared, start.parts.copy(), start.sent.copy(), start.observations)
-        self._extend(whole, pieces[shared:], call)
+        self._extend(whole, fit, len(fit.pieces), call)
         return whole
 
-    def _extend(self, cut: _Cut, pieces: list[FittedPiece], call: CountedCall) -> None:
-        parts, sent = cut.parts, cut.sent
-        cut.pieces += len(pieces)
-        for piece, sizes in pieces:
+    def _extend(self, cut: _Cut, fit: Fit, end: int, call: CountedCall) -> None:
+        parts, sent, start, cut.pieces = cut.parts, cut.sent, cut.pieces, end
+        for index in range(start, end):
+            piece, sizes = fit.pieces[index], fit.sizes.get(index)
             if piece.kind in ("framing", "stored"):
                 parts += self._by_size(piece, sizes[0] if sizes else piece.tokens, sent)
                 continue

@@ -1,11 +1,13 @@
 """This module works out which earlier call each call continues, since requests name no conversation."""
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Sequence
-from itertools import count, takewhile
+from itertools import count
 
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.billing.tokens.pieces import Piece
+from agtrace.providers.overlap import common_prefix
 
 _SPOKEN = frozenset({"user", "assistant", "tool_result"})
 _RECENT_CALLS = 16
@@ -26,30 +28,47 @@ class ConversationFinder:
         self._keys: dict[int, list[int]] = {}
         self._recent: deque[tuple[int, int, int, int]] = deque(maxlen=_RECENT_CALLS)
         """For each recent call: its conversation, its agent, and the length and hash of its last text."""
+        self._pieces: tuple[Piece, ...] = ()
+        self._spoken: list[Piece] = []
+        """Those of the last call's pieces that are turns. `_indexes` has their places among all of them."""
+        self._indexes: list[int] = []
+        self._histories = [hash(())]
+        """A hash of the turns before each of them, and then of all."""
 
     def add(self, call: CountedCall, agent: int, *, retried: bool) -> int:
         """Return the number of the conversation that this call belongs to."""
-        spoken = [piece for piece in call.pieces if piece.kind in _SPOKEN]
-        texts = [piece.text for piece in spoken]
-        whole = hash(tuple(texts))
+        self._follow(call.pieces)
+        spoken, whole = self._spoken, self._histories[-1]
         found = self._latest([hash((agent, whole))]) if retried else None
-        conversation = found or self._continued(spoken, texts, agent) or next(self._numbers)
+        conversation = found or self._continued(agent) or next(self._numbers)
         reply = _outline([call.reply.text, *(tool.name + tool.arguments for tool in call.reply.tool_calls)])
-        self._remember(conversation, _keys(agent, whole, reply, texts))
-        if texts:
-            self._recent.append((conversation, agent, len(texts[-1]), hash(texts[-1])))
+        self._remember(conversation, _keys(agent, whole, reply, spoken))
+        if spoken:
+            self._recent.append((conversation, agent, len(spoken[-1].text), hash(spoken[-1].text)))
         return conversation
 
-    def _continued(self, spoken: Sequence[Piece], texts: list[str], agent: int) -> int | None:
-        end = len(spoken)
+    def _follow(self, pieces: tuple[Piece, ...]) -> None:
+        """Move on to the next call's pieces, without going through those that the last call began with."""
+        shared, self._pieces = common_prefix(self._pieces, pieces), pieces
+        kept = bisect_left(self._indexes, shared)
+        del self._indexes[kept:], self._spoken[kept:], self._histories[kept + 1 :]
+        for index, piece in enumerate(pieces[shared:], shared):
+            if piece.kind in _SPOKEN:
+                self._indexes.append(index)
+                self._spoken.append(piece)
+                self._histories.append(hash((self._histories[-1], piece.text)))
+
+    def _continued(self, agent: int) -> int | None:
+        spoken, end = self._spoken, len(self._spoken)
         while end and spoken[end - 1].kind != "assistant":
             end -= 1
         if not end:
-            return self._with_longer_message(texts[-1], agent) if texts else None
-        last_turn = list(takewhile(lambda piece: piece.kind == "assistant", reversed(spoken[:end])))[::-1]
-        before = hash(tuple(texts[: end - len(last_turn)]))
-        reply = _outline(piece.name + piece.text for piece in last_turn)
-        return self._latest(_keys(agent, before, reply, texts))
+            return self._with_longer_message(spoken[-1].text, agent) if spoken else None
+        start = end
+        while start and spoken[start - 1].kind == "assistant":
+            start -= 1
+        reply = _outline(piece.name + piece.text for piece in spoken[start:end])
+        return self._latest(_keys(agent, self._histories[start], reply, spoken))
 
     def _with_longer_message(self, text: str, agent: int) -> int | None:
         """Return the conversation of an agent that keeps its whole history in one growing message."""
@@ -72,9 +91,9 @@ class ConversationFinder:
             self._by_key.setdefault(key, {})[conversation] = None
 
 
-def _keys(agent: int, history: int, reply: int, texts: list[str]) -> list[int]:
+def _keys(agent: int, history: int, reply: int, spoken: Sequence[Piece]) -> list[int]:
     """Return the keys that link a call to the next one, the surest first."""
-    opening = texts[0] if texts else ""
+    opening = spoken[0].text if spoken else ""
     keys = (agent, history, reply), (history, reply), (agent, history), (agent, reply), (agent, opening, 0)
     return list(dict.fromkeys(map(hash, keys)))
 

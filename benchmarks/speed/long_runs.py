@@ -104,7 +104,7 @@ def _parse(*runs: str) -> int:
     """Parse each line of the runs, and its request and reply. A drift's recorded requests are left out."""
     calls = 0
     for run in runs:
-        with Path(run, "0001.yaml").open("rb", buffering=2**18) as cassette:
+        with Path(run, "0001.yaml").open("rb", buffering=2**22) as cassette:
             for line in islice(cassette, 2, None):
                 interaction = orjson.loads(memoryview(line)[2:])
                 orjson.loads(interaction["response"]["body"]["string"])

@@ -17,10 +17,14 @@ def gemini(*turns, **request):
     return wire.call(GEMINI, {"contents": contents, **request})
 
 
+def with_sizes(fit):
+    return [(piece, fit.sizes.get(index, [piece.tokens])) for index, piece in enumerate(fit.pieces)]
+
+
 def fitted(fitter, call, more):
     """Return the size of each piece by its text, for a bill that is this much above the count."""
     fit = fitter.fit(call, call.counted_input_tokens + more)
-    sized = [(piece.text, sum(sizes or [piece.tokens])) for piece, sizes in fit.pieces]
+    sized = [(piece.text, sum(sizes)) for piece, sizes in with_sizes(fit)]
     assert sum(size for _, size in sized) + fit.unexplained == call.counted_input_tokens + more
     return dict(sized) | {"unexplained": fit.unexplained}
 
@@ -37,7 +41,7 @@ def test_a_text_keeps_the_size_that_its_first_bill_gave_it():
 def test_identical_texts_in_one_call_have_one_size():
     call = gemini("Again and again. " * 9, "Yes.", "Again and again. " * 9)
     fit = BillFitter().fit(call, call.counted_input_tokens + 21)
-    first, second = (sizes for piece, sizes in fit.pieces if piece.kind == "user")
+    first, second = (sizes for piece, sizes in with_sizes(fit) if piece.kind == "user")
     assert first == second != [call.pieces[0].tokens]
 
 
@@ -46,7 +50,7 @@ def test_a_document_takes_what_the_count_leaves_and_keeps_it():
     pdf, other = ({"inlineData": {"mimeType": "application/pdf", "data": data}} for data in ("QUFB", "QkJC"))
     assert fitted(fitter, gemini(pdf), 1500)["document"] == 1500
     fit = fitter.fit(call := gemini(pdf, "Read.", other), call.counted_input_tokens + 1500 + 4000)
-    assert [sizes for piece, sizes in fit.pieces if piece.kind == "media"] == [[1500], [4000]]
+    assert [sizes for piece, sizes in with_sizes(fit) if piece.kind == "media"] == [[1500], [4000]]
 
 
 def test_a_signature_is_sized_by_what_the_bill_gained():
@@ -58,14 +62,14 @@ def test_a_signature_is_sized_by_what_the_bill_gained():
 
 def test_the_work_of_a_built_in_tool_is_named_and_counted_text_is_left_alone():
     call = wire.call(wire.RESPONSES, {"model": "gpt-5", "input": MANUAL, "tools": [{"type": "web_search"}]})
-    *counted, (piece, sizes) = BillFitter().fit(call, call.counted_input_tokens + 9000).pieces
+    *counted, (piece, sizes) = with_sizes(BillFitter().fit(call, call.counted_input_tokens + 9000))
     assert (piece.kind, piece.name, sizes) == ("builtin_tool", "web_search", [9000])
     assert [sizes for _, sizes in counted] == [[piece.tokens] for piece in call.pieces]
 
 
 def test_turns_that_only_the_server_holds_come_first():
     call = wire.call(wire.RESPONSES, {"model": "gpt-4o", "input": "More", "previous_response_id": "resp_1"})
-    piece, sizes = BillFitter().fit(call, call.counted_input_tokens + 800).pieces[0]
+    piece, sizes = with_sizes(BillFitter().fit(call, call.counted_input_tokens + 800))[0]
     assert (piece.kind, sizes) == ("stored", [800])
 
 
@@ -108,6 +112,6 @@ def test_an_estimate_sums_to_any_bill_with_nothing_negative(calls):
     fitter = BillFitter()
     for turns, searches, billed in calls:
         fit = fitter.fit(gemini(*turns, tools=[{"googleSearch": {}}] * searches), billed)
-        sizes = [fit.unexplained, *(size for _, of_piece in fit.pieces for size in of_piece)]
+        sizes = [fit.unexplained, *(size for _, of_piece in with_sizes(fit) for size in of_piece)]
         assert sum(sizes) == billed
         assert min(sizes) >= 0

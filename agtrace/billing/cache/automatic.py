@@ -2,10 +2,12 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 
 from agtrace.billing.cache.history import Overlap, PrefixTable
 from agtrace.billing.cache.prediction import CacheMiss, CachePrediction
 from agtrace.billing.cache.request import CacheRequest, Use, changed_setting
+from agtrace.billing.tokens.layout import salted
 
 
 class AutomaticCache:
@@ -44,7 +46,7 @@ class AutomaticCache:
         self._ready.set(keys, -math.inf)
         self._last_use.set(keys, Use(request.started, _lifetime(request)))
 
-    def _cached_blocks(self, keys: list[int], now: float) -> tuple[int, int]:
+    def _cached_blocks(self, keys: Sequence[int], now: float) -> tuple[int, int]:
         """Return how many of the first blocks have not expired, and how many of those can be read yet."""
         unexpired = bisect_left(keys, True, key=lambda key: not self._is_kept(key, now))
         return unexpired, bisect_left(keys, True, hi=unexpired, key=lambda key: self._is_pending(key, now))
@@ -57,7 +59,7 @@ class AutomaticCache:
         return now < (self._ready.get(key) or -math.inf)
 
     def _miss(
-        self, request: CacheRequest, overlap: Overlap, keys: list[int], readable: int, tokens: int
+        self, request: CacheRequest, overlap: Overlap, keys: Sequence[int], readable: int, tokens: int
     ) -> CacheMiss:
         now = request.started
         if max(overlap.closest_tokens, request.size(max(0, overlap.blocks - 1))) < request.rules.minimum:
@@ -76,9 +78,8 @@ class AutomaticCache:
         return CacheMiss("concurrent" if was_pending else "below_minimum", tokens)
 
 
-def _keys(request: CacheRequest) -> list[int]:
-    settings = hash(request.settings(0))
-    return [prefix ^ settings for prefix in request.prefixes]
+def _keys(request: CacheRequest) -> Sequence[int]:
+    return salted(request.prefixes, hash(request.settings(0)))
 
 
 def _lifetime(request: CacheRequest) -> float:

@@ -63,7 +63,7 @@ class EarlierPrompt(NamedTuple):
     """An EarlierPrompt is what is kept of a call to compare later ones with."""
 
     pieces: Sequence[Piece]
-    prefixes: list[int]
+    prefixes: Sequence[int]
     identities: Sequence[int]
     settings: Settings
     started: float

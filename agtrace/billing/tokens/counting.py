@@ -132,8 +132,11 @@ class _Conversations:
             (model, family, *(t for m in messages[:_OPENING_MESSAGES] for t in texts_in(m.blocks)[:1]))
         )
         earlier, _ = self._sent.get(key) or (Transcript(model, family), 0)
-        continues = messages[: len(earlier.history)] == earlier.history
-        turns = earlier if continues else self._unchanged_start(key, earlier, messages, request_bytes)
+        if (start := messages[: len(earlier.history)]) == earlier.history:
+            # The next call shares these very objects, and comparing an object with itself takes no time.
+            turns, earlier.history = earlier, start
+        else:
+            turns = self._unchanged_start(key, earlier, messages, request_bytes)
         turns.extend(messages[len(turns.history) :])
         if len(messages) > _OPENING_MESSAGES:
             self._sent[key] = turns, min(_SENT_BYTES, 2 * request_bytes + _MESSAGE_BYTES * len(messages))

@@ -70,6 +70,13 @@ class Blocks:
         return Blocks(self.each[:], self.prefixes[:], self.identities[:])
 
 
+def salted(hashes: "array[int]", salt: int) -> "array[int]":
+    """Return each hash XOR the salt. One operation on all their bytes is much faster than a loop."""
+    salts = array("q", [salt]) * len(hashes)
+    mixed = int.from_bytes(hashes) ^ int.from_bytes(salts)
+    return array("q", mixed.to_bytes(len(hashes) * hashes.itemsize))
+
+
 def append_block(
     blocks: Blocks,
     block: Block | object,
@@ -143,13 +150,10 @@ class BlockLayout:
         return self._after_base(self._messages.each[index - len(self._head.each)])
 
     @cached_property
-    def prefixes(self) -> list[int]:
+    def prefixes(self) -> "array[int]":
         """Return every block's `prefix`, much faster than looking each block up."""
-        base = hash((self._base.prefix,))
-        return [
-            *self._head.prefixes,
-            *[base ^ own for own in self._messages.prefixes[: self._message_blocks]],
-        ]
+        own = self._messages.prefixes[: self._message_blocks]
+        return self._head.prefixes + salted(own, hash((self._base.prefix,)))
 
     @cached_property
     def identities(self) -> Sequence[int]:
