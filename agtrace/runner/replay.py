@@ -195,7 +195,10 @@ class _ReplayJob:
         same_answer = before.answer == now.answer or (
             before.answer == str(now.answer) and exact_json.has_long_integer(before.answer.encode())
         )
-        if not (before.outcome == now.outcome and same_answer) and not failed_from_a_miss:
+        # A failure that an adapter has since learnt to call unsupported is the same ending.
+        is_reclassified = (before.outcome, now.outcome) == ("failed", "unsupported")
+        same_outcome = before.outcome == now.outcome or is_reclassified
+        if not (same_outcome and same_answer) and not failed_from_a_miss:
             change = f"the final answer changed.\n  recorded: {_ending(before)}\n  now:      {_ending(now)}"
             result.problems.append(change)
         return now, result

@@ -44,6 +44,13 @@ def test_each_adapter_names_an_extra_that_exists():
     assert {get_adapter(name).extra for name in adapter_names()} - {""} <= set(extras)
 
 
+def test_the_extra_for_all_apis_has_every_client_that_a_default_framework_needs():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    adapters = map(get_adapter, registry.default_adapter_names())
+    needed = {name for adapter in adapters for names in adapter.api_packages.values() for name in names}
+    assert needed == {requirement.partition(">")[0] for requirement in extras["all-apis"]}
+
+
 def test_a_missing_framework_gets_the_command_that_installs_it(monkeypatch, capsys):
     def missing(package):
         raise metadata.PackageNotFoundError(package)

@@ -74,13 +74,13 @@ def test_a_run_holds_no_key_and_no_path_of_this_machine(recorded):
 
 
 @pytest.mark.parametrize("framework", default_adapter_names())
-def test_search_takes_two_model_calls_and_one_tool_call_but_autogen_skips_the_answer(recorded, framework):
+def test_search_takes_two_model_calls_and_one_tool_call(recorded, framework):
     run = recorded[0].open(framework)
     (sample,) = run.samples.values()
-    assert (totals(run).calls, sample.tool_calls) == (1 if framework == "autogen" else 2, 1)
+    assert (totals(run).calls, sample.tool_calls) == (2, 1)
     assert (run.complete, run.replies, sample.outcome) == (True, "scripted", "answered")
     assert sample.given["tool_result"] == [sample.data["result"]]
-    assert sample.answer == (sample.data["result"] if framework == "autogen" else "It was first lit in 1871.")
+    assert sample.answer == "It was first lit in 1871."
 
 
 @pytest.mark.parametrize("framework", default_adapter_names())
@@ -122,6 +122,13 @@ def test_a_run_replays_with_its_server_gone_and_no_key(recorded, framework):
     result = run_agtrace("replay", framework, cwd=recorded[0].root.parent)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
     assert "every answer is the same" in result.stderr
+
+
+def test_a_sample_stored_as_failed_replays_once_its_cause_is_known_to_be_unsupported(agtrace, store):
+    assert agtrace("record", "base", "--api", "responses", "--model-seed", "7").returncode == 0
+    edit(store.open("base").path / "samples.jsonl", '"unsupported"', '"failed"')
+    result = agtrace("replay", "base")
+    assert result.returncode == 0, result.stderr
 
 
 def test_identical_requests_at_once_get_their_own_answers_under_one_trace(agtrace, store):

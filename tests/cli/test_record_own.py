@@ -125,7 +125,7 @@ def test_every_framework_does_the_job_with_no_key(agtrace, job, store):
     result = succeeded(agtrace("record", "--task", "job.py"))
     assert "job.py:23: KeyError: 'too late'" in result.stderr
     results = ['{"id":"A17","carrier":"DHL"}', '["example",2025,"slow"]', "KeyError: 'too late'"]
-    for name in set(default_adapter_names()) - {"autogen"}:  # which stops after one tool
+    for name in default_adapter_names():
         sample = only_sample(store, name)
         assert (name, sample.answer, sample.given["tool_result"]) == (name, "DHL", results)
     parts = json.loads(agtrace("show", "base", "--json").stdout)["runs"][0]["calls"][0]["parts"]
