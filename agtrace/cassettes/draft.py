@@ -55,10 +55,10 @@ class Draft:
 def _discard(folder: Path, target: Path, what: str) -> list[str]:
     """Delete a run that cost nothing. Move a paid one to a hidden folder, and return a note of where."""
     try:
-        is_paid = _is_paid(target.name, folder)
+        was_paid = is_paid(target.name, folder)
     except InputError:
-        is_paid = True  # a damaged run may well be
-    if not is_paid:
+        was_paid = True  # a damaged run may well be
+    if not was_paid:
         shutil.rmtree(folder, ignore_errors=True)
         return []
     places = (target.with_name(f".{target.name}.replaced-{number}") for number in itertools.count(1))
@@ -138,7 +138,7 @@ def _draft(name: str, target: Path, manifest: Manifest, force: bool, to_force: s
 
     if force and (target / MANIFEST).exists():
         folder = staged
-    elif _is_paid(name, target):
+    elif is_paid(name, target):
         folder = target
         if changes := _changes(Manifest.read(target), manifest):
             raise UsageError(
@@ -150,7 +150,7 @@ def _draft(name: str, target: Path, manifest: Manifest, force: bool, to_force: s
     else:
         folder = target
 
-    if _is_paid(name, folder) and not _changes(earlier := Manifest.read(folder), manifest):
+    if is_paid(name, folder) and not _changes(earlier := Manifest.read(folder), manifest):
         run = Run(name, folder, earlier)
         unpack(run.files)
         return Draft(run.reopened(), earlier, resumed=True, target=target, notes=notes)
@@ -168,7 +168,7 @@ def _is_empty(folder: Path) -> bool:
     return not any(folder.glob("*.yaml*")) and not any(folder.glob("samples*"))
 
 
-def _is_paid(name: str, folder: Path) -> bool:
+def is_paid(name: str, folder: Path) -> bool:
     """Return whether a real endpoint answered anything here. A refused key costs nothing."""
     if not (folder / MANIFEST).exists():
         return False

@@ -32,7 +32,7 @@ from agtrace.report.words import count, dollars
 from agtrace.runner import record as recording
 from agtrace.runner import replay as replaying
 from agtrace.runner.environments.choosing import may_have_own
-from agtrace.runner.grid import plan_grid
+from agtrace.runner.grid import earlier_baselines, plan_grid
 from agtrace.runner.model import Model
 from agtrace.runner.plan import SamplePlan
 from agtrace.tasks.registry import trusting
@@ -97,7 +97,13 @@ def record(
     **limits: Any,
 ) -> int:
     """Record each framework on each model, print their comparison, and return the exit status."""
-    runs = plan_grid(store, frameworks, models, plan.task.name)
+    runs = plan_grid(store, frameworks, models, plan.task.name, force=options.force)
+    for label, run in runs.items():
+        if run.model.revision:
+            say(
+                f"{label}: the adapter has changed since this paid run began. The run keeps its old "
+                "behaviour, so that no call is paid for twice; --force records it afresh."
+            )
     with ProgressBars(say) as bars, ThreadPoolExecutor(1) as idle:
         idle.submit(_prepare_table, models[0], prices)
         announce = partial(bars.announce, plan, models, len(frameworks))
@@ -105,11 +111,11 @@ def record(
     recorded = {label: each.run for label, each in results.items() if each.run}
     try:
         for model in models:
-            if rows := [
-                run
-                for label, run in recorded.items()
-                if len(models) == 1 or runs[label].model.name == model.name
-            ]:
+            planned = {
+                label: run for label, run in runs.items() if len(models) == 1 or run.model.name == model.name
+            }
+            if rows := [run for label, run in recorded.items() if label in planned]:
+                rows += earlier_baselines(store, list(planned.values()), plan)
                 if len(models) > 1:
                     click.echo(("" if model is models[0] else "\n") + f"Model {printable(model.name)}")
                 print_comparison(rows, prices)

@@ -58,8 +58,9 @@ def spans_of(run):
 def test_every_framework_is_recorded_and_compared_with_nothing_else_printed(recorded):
     store, result, _ = recorded
     assert (result.returncode, result.stderr) == (0, "")
-    assert store.names() == sorted(default_adapter_names())
-    assert [line.split()[0] for line in result.stdout.splitlines()[1:10]] == default_adapter_names()
+    names = ["base", "base@responses", *default_adapter_names()[1:]]
+    assert store.names() == sorted(names)
+    assert [line.split()[0] for line in result.stdout.splitlines()[1:11]] == names
     assert "scripted" in result.stdout
 
 

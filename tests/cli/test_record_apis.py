@@ -1,6 +1,8 @@
 """`record --api`: keys, faults, resuming and replay on each API, against a stand-in for a paid endpoint."""
 
 import json
+import re
+import shlex
 
 import pytest
 
@@ -18,6 +20,33 @@ KEYS = {
 }
 KEY_VARIABLES = {"responses": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "gemini": "GEMINI_API_KEY"}
 SEARCHING = Script("1871", [("search", {"query": "lighthouse"})])
+
+FROM_ENVIRONMENT = """\
+from agtrace.adapters.protocol import Adapter
+
+def run(job, endpoint):
+    if endpoint.api == "gemini":
+        from google import genai
+        with genai.Client() as client:
+            return client.models.generate_content(model=endpoint.model, contents=job.prompt).text
+    import anthropic
+    reply = anthropic.Anthropic().messages.create(model=endpoint.model, messages=job.turns(), max_tokens=9)
+    return reply.content[0].text
+
+ADAPTER = Adapter(run, apis=["anthropic", "gemini"])
+"""
+REVISED = """\
+import dataclasses, pathlib
+from agtrace.adapters import minagent
+from agtrace.adapters.protocol import Adapter
+
+TODAY = int(pathlib.Path("revision.txt").read_text())
+
+def run(job, endpoint):
+    return minagent.run(dataclasses.replace(job, prompt=f"{job.prompt} ({job.revision or TODAY})"), endpoint)
+
+ADAPTER = Adapter(run, revision=TODAY)
+"""
 
 
 @pytest.fixture
@@ -98,22 +127,6 @@ def test_a_server_with_only_chat_gets_one_call_and_advice_that_works(agtrace, pa
     assert (agtrace(*command, "--api", "chat", env=KEYS).returncode, len(paid.answered)) == (0, 3)
 
 
-FROM_ENVIRONMENT = """\
-from agtrace.adapters.protocol import Adapter
-
-def run(job, endpoint):
-    if endpoint.api == "gemini":
-        from google import genai
-        with genai.Client() as client:
-            return client.models.generate_content(model=endpoint.model, contents=job.prompt).text
-    import anthropic
-    reply = anthropic.Anthropic().messages.create(model=endpoint.model, messages=job.turns(), max_tokens=9)
-    return reply.content[0].text
-
-ADAPTER = Adapter(run, apis=["anthropic", "gemini"])
-"""
-
-
 @pytest.mark.parametrize("api", ["anthropic", "gemini"])
 def test_an_adapter_that_reads_the_environment_reaches_only_the_chosen_server(
     record, agtrace, paid, tmp_path, api
@@ -133,3 +146,44 @@ def test_the_estimate_counts_with_the_tokenizer_of_the_model_that_is_named(agtra
     where = ("--api", "anthropic", "--model", "claude-opus-4-7", "--base-url", paid.url_for("anthropic"))
     result = agtrace("record", "base", "--task", "history", *where, env=KEYS)
     assert f"1 call, {totals(store.open('base')).input_tokens:,} input" in result.stderr
+
+
+def test_a_scripted_command_adds_base_on_the_others_api_unless_one_is_named(agtrace, store):
+    assert agtrace("record", "base", "agno", "--api", "anthropic", "--task", "history").returncode == 0
+    assert store.names() == ["agno", "base"]
+    result = agtrace("record", "base", "agno", "--task", "prompt")
+    assert [line.split()[0] for line in result.stdout.splitlines()[1:4]] == ["base", "base@responses", "agno"]
+    assert store.open("base@responses").manifest.about["baseline"]
+    assert agtrace("replay", "base@responses").returncode == 0
+
+
+def test_a_paid_command_adds_no_run_and_prints_one_that_works(agtrace, paid, store):
+    command = ("record", "base", "agno", "--task", "prompt", *paid.options)
+    first = agtrace(*command, env=KEYS)
+    assert (store.names(), len(paid.requests)) == (["agno", "base"], 2)
+    advised = re.search(r"agtrace (record base [^`\n]*)", first.stdout.replace("\\\n", ""))[1]
+    assert agtrace(*shlex.split(advised), env=KEYS).returncode == 0
+    again = agtrace(*command, env=KEYS)
+    assert [call.api for call in paid.calls[2:]] == ["responses"]
+    assert "base@responses" in again.stdout and "agtrace record base" not in again.stdout
+
+
+def test_a_paid_run_is_carried_on_and_replayed_under_the_revision_that_began_it(
+    agtrace, paid, store, tmp_path
+):
+    def record(revision, *options):
+        (tmp_path / "revision.txt").write_text(str(revision))
+        return agtrace("record", "mine.py", "--data", questions, *options, *paid.options, env=KEYS)
+
+    def asked():
+        return [request["messages"][-1]["content"] for request in paid.requests]
+
+    (tmp_path / "mine.py").write_text(REVISED)
+    questions = write_questions(tmp_path, 2)
+    record(1, "--limit", 1)
+    carried_on = record(2)
+    assert carried_on.returncode == 0 and "--force" in carried_on.stderr
+    assert asked() == ["Question 1? (1)", "Question 2? (1)"]
+    assert agtrace("replay", "mine", "--adapter", "mine.py").returncode == 0
+    assert record(2, "--force", "--limit", 1).returncode == 0
+    assert (asked()[2:], store.open("mine").manifest.settings["adapter_revision"]) == (["Question 1? (2)"], 2)
