@@ -77,7 +77,6 @@ def test_the_words_that_open_a_line_before_a_placeholder_are_placed(project):
     project.file("app.py", 'x = f"You are {name}, the pilot of this harbour."')
     assert project.blame("You are Nemo, the pilot of this harbour.") == [
         ("app.py:1", "You are"),
-        ("crew/words.py:1", "."),
         ("app.py:1", ", the pilot of this harbour."),
     ]
 
@@ -243,6 +242,7 @@ def test_a_template_does_not_take_the_full_stop_of_what_fills_it(project):
     project.library("crew/words.py", 'x = "You are {role}. {story}\\nYour own first aim is: {goal}"', "stack")
     assert project.blame(f"You are Pat. {RULE}\nYour own first aim is: to moor") == [
         ("crew/words.py:1", "You are"),
+        ("crew/words.py:1", "."),
         ("app.py:1", RULE),
         ("crew/words.py:1", "Your own first aim is:"),
     ]
