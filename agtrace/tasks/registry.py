@@ -13,7 +13,7 @@ from agtrace.cassettes.run import Run
 from agtrace.errors import UsageError, unknown_name
 from agtrace.tasks.protocol import BaseTask
 
-_NOT_TASKS = ("answers", "equal_replies", "own", "protocol", "registry", "stored_scores")
+_NOT_TASKS = ("answers", "equal_replies", "own", "protocol", "registry", "scorers", "stored_scores")
 _named_file: ContextVar[Path | None] = ContextVar("agtrace_task_file", default=None)
 
 

@@ -29,8 +29,8 @@ class _ScoresFile:
     note: str
     scores: dict[str, Score]
     """By `_key`, so that no score outlives the answer that earned it."""
-    headline: str = "correct"
-    how: str = ""
+    headline: str
+    how: str
 
 
 def _path(run: Run) -> Path:

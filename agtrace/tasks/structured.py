@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from agtrace.adapters.protocol import Job
-from agtrace.tasks.answers import wrong_fields
 from agtrace.tasks.protocol import Ask, BaseTask, Options, Sample, Score, Script
+from agtrace.tasks.scorers import score_fields
 
 
 class StructuredTask(BaseTask):
@@ -40,12 +41,9 @@ class StructuredTask(BaseTask):
 
 def _score(sample: Sample, answer: Any) -> Score:
     expected = sample.data["expected"]
-    wrong = wrong_fields(answer, expected)
-    return Score(
-        {"correct": float(not wrong), "fields": (len(expected) - len(wrong), len(expected))},
-        f"wrong or missing: {', '.join(wrong)}" if wrong else "",
-        failures=[f"`{name}` is wrong or missing" for name in wrong],
-    )
+    score = score_fields(answer, expected)
+    right = len(expected) - len(score.failures)
+    return replace(score, values={**score.values, "fields": (right, len(expected))})
 
 
 TASK = StructuredTask()

@@ -22,8 +22,7 @@ from agtrace.errors import AgtraceError, UsageError
 from agtrace.task_files.conversations import read_history
 from agtrace.task_files.hashes import short_hash
 from agtrace.task_files.tables import as_text
-from agtrace.tasks.answers import answer_data, wrong_fields
-from agtrace.tasks.custom.scorers import HEADLINE, load_scorer, score_from, text_to_judge
+from agtrace.tasks.answers import answer_data
 from agtrace.tasks.own.data_files import data_files
 from agtrace.tasks.own.definition import McpServer, Task
 from agtrace.tasks.own.mcp_tools import command_of, connected
@@ -31,6 +30,15 @@ from agtrace.tasks.own.schemas import example, model_of
 from agtrace.tasks.own.source import TaskSource
 from agtrace.tasks.own.tools import Tool, UnfitArgumentsError, function_tool, wait_for
 from agtrace.tasks.protocol import Ask, BaseTask, Options, Sample, Score, Script
+from agtrace.tasks.scorers import (
+    HEADLINE,
+    NO_ANSWER,
+    load_scorer,
+    score_fields,
+    score_from,
+    scripted_answer,
+    text_to_judge,
+)
 from agtrace.tasks.stored_scores import store_scores
 from agtrace.user_files import UserFileError, explain, load, shown
 
@@ -202,8 +210,7 @@ class FileTask(BaseTask):
         """Return the sample's target, in the form of the output schema if there is one."""
         target = sample.data.get("target")
         if self._output_model is None:
-            first = target[0] if isinstance(target, list) and target else target
-            return "This is a scripted answer." if first is None else as_text(first)
+            return scripted_answer(target)
         schema = self._output_model.model_json_schema()
         made = example(schema, schema)
         guesses = (
@@ -221,7 +228,7 @@ class FileTask(BaseTask):
 
     def _score(self, sample: Sample, answer: Any) -> Score:
         if answer is None:
-            return Score({HEADLINE: 0.0}, "There is no answer.")
+            return NO_ANSWER
         if self._task.score is None:
             return _match_target(answer, sample.data.get("target"))
         answer = (
@@ -288,7 +295,4 @@ def _sample(row: Any, index: int) -> Sample:
 def _match_target(answer: Any, target: Any) -> Score:
     if not isinstance(target, dict):
         return load_scorer("includes").judge(answer, target, {})
-    wrong = wrong_fields(answer, target)
-    reason = f"wrong or missing: {', '.join(wrong)}" if wrong else ""
-    failures = [f"`{name}` is wrong or missing" for name in wrong]
-    return Score({HEADLINE: float(not wrong)}, reason, failures=failures)
+    return score_fields(answer, target)

@@ -10,8 +10,8 @@ from agtrace.errors import UsageError
 from agtrace.task_files.conversations import read_history
 from agtrace.task_files.tables import TableRow, as_text, read_table, unique
 from agtrace.task_files.templates import fill, places_in, read_template
-from agtrace.tasks.custom.scorers import HEADLINE, SCORERS, load_scorer, without_folders
 from agtrace.tasks.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
+from agtrace.tasks.scorers import HEADLINE, NO_ANSWER, SCORERS, load_scorer, scripted_answer, without_folders
 
 _SYSTEM_COLUMN = re.compile(r"system|instructions|(?:system|developer)_?(?:prompt|message|instructions?)")
 _HISTORY_COLUMN = re.compile(r"(?:chat_?)?history")
@@ -62,16 +62,14 @@ class CustomTask(BaseTask):
         return ask(Job(sample.data["prompt"], sample.data.get("instructions"), history))
 
     def script(self, sample: Sample, job: Job) -> Script:
-        target = sample.data["target"]
-        first = target[0] if isinstance(target, list) and target else target
-        return Script("This is a scripted answer." if first is None else as_text(first))
+        return Script(scripted_answer(sample.data["target"]))
 
     def scorer(self, options: Options) -> Callable[[Sample, Any], Score]:
         judge = load_scorer(options["scorer"]).judge
 
         def score(sample: Sample, answer: Any) -> Score:
             if answer is None:
-                return Score({HEADLINE: 0.0}, "There is no answer.")
+                return NO_ANSWER
             return judge(answer, sample.data["target"], sample.data["row"])
 
         return score

@@ -1,4 +1,4 @@
-"""This module judges an answer to the user's own question, with a built-in scorer or their function."""
+"""This module judges an answer against its target, with a built-in scorer or the user's own function."""
 
 import hashlib
 import importlib
@@ -17,10 +17,11 @@ from typing import Any, SupportsFloat
 
 from agtrace.errors import UsageError, unknown_name
 from agtrace.task_files.tables import as_text
-from agtrace.tasks.answers import answer_data, answer_text
+from agtrace.tasks.answers import answer_data, answer_text, wrong_fields
 from agtrace.tasks.protocol import NamedCheck, Score
 
 HEADLINE = "correct"
+NO_ANSWER = Score({HEADLINE: 0.0}, "There is no answer.")
 
 _LETTER = r"[0-9a-z\u00e0-\u052f]"  # Latin, Greek and Cyrillic: other scripts may put no space between words
 _NUMBER = re.compile(
@@ -99,6 +100,20 @@ def _match(matches: Callable[[str, str], bool], answer: Any, target: Any, row: d
 
 def _right_answers(target: Any) -> list[Any]:
     return target if isinstance(target, list) else [target]
+
+
+def score_fields(answer: Any, expected: Mapping[str, Any]) -> Score:
+    """Score an answer that must have each of these fields. Its `failures` has one item for each wrong one."""
+    wrong = wrong_fields(answer, expected)
+    reason = f"wrong or missing: {', '.join(wrong)}" if wrong else ""
+    failures = [f"`{name}` is wrong or missing" for name in wrong]
+    return Score({HEADLINE: float(not wrong)}, reason, failures=failures)
+
+
+def scripted_answer(target: Any) -> str:
+    """Return what the scripted model answers: the first right answer, if there is one."""
+    first = _right_answers(target)[0] if target else target
+    return "This is a scripted answer." if first is None else as_text(first)
 
 
 def text_to_judge(answer: Any, target: Any) -> str:
