@@ -6,7 +6,8 @@ import inspect
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -230,7 +231,7 @@ class FileTask(BaseTask):
         if answer is None:
             return NO_ANSWER
         if self._task.score is None:
-            return _match_target(answer, sample.data.get("target"))
+            return self._match_target(answer, sample.data.get("target"))
         answer = (
             answer_data(answer) if self._output_model else text_to_judge(answer, sample.data.get("target"))
         )
@@ -243,6 +244,25 @@ class FileTask(BaseTask):
                 return Score({HEADLINE: 0.0}, explain(error, self._path))
             raise UserFileError(f"{explain(error, self._path)} (scoring sample {sample.id})") from None
         return score_from(result, f"{self._source.place('score')}: `score`", "The scorer")
+
+    def _match_target(self, answer: Any, target: Any) -> Score:
+        if isinstance(target, dict):
+            return score_fields(answer, target)
+        includes = load_scorer("includes").judge
+        score = includes(answer, target, {})
+        if not (self._field_names and score.values.get(HEADLINE)):
+            return score
+        # Every answer has the names of the schema's fields, so `refund` must not match `refund_amount`.
+        if includes(dict.fromkeys(self._field_names, ""), target, {}).values[HEADLINE]:
+            return includes(_without_names(answer_data(answer), self._field_names), target, {})
+        return score
+
+    @cached_property
+    def _field_names(self) -> set[str]:
+        """Return the names of the output schema's fields, at any depth."""
+        schema = self._output_model.model_json_schema() if self._output_model else {}
+        objects = (schema, *schema.get("$defs", {}).values())
+        return {name for each in objects for name in each.get("properties", ())}
 
     def remember_scores(self, run: Run, scores: Sequence[tuple[SampleRecord, Score]]) -> None:
         store_scores(run, self, {}, scores)
@@ -292,7 +312,8 @@ def _sample(row: Any, index: int) -> Sample:
     return Sample(as_text(data.get("id", index + 1)), data)
 
 
-def _match_target(answer: Any, target: Any) -> Score:
-    if not isinstance(target, dict):
-        return load_scorer("includes").judge(answer, target, {})
-    return score_fields(answer, target)
+def _without_names(data: Any, names: Container[str]) -> Any:
+    """Return JSON data as nested lists of its keys and values, less the keys that are among `names`."""
+    if isinstance(data, dict):
+        data = [value if key in names else [key, value] for key, value in data.items()]
+    return [_without_names(item, names) for item in data] if isinstance(data, list) else data

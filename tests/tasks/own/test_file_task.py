@@ -84,6 +84,28 @@ def test_an_answer_that_the_scorer_cannot_parse_is_wrong(load):
     assert score.values == {"correct": 0} and score.reason.startswith("job.py:2: ValueError")
 
 
+@pytest.mark.parametrize(
+    ("target", "action", "counts", "correct"),
+    [
+        ("refund", "deny", {}, 0),
+        ("refund", "a full refund", {}, 1),
+        ("fraud", "deny", {}, 0),
+        ("fraud", "deny", {"fraud": 1}, 1),
+        (["refund", "deny"], "deny", {}, 1),
+        ('"action": "deny"', "deny", {}, 1),
+    ],
+)
+def test_the_name_of_a_schemas_field_is_not_the_target(load, target, action, counts, correct):
+    task, (sample,), _ = load(
+        "import pydantic\n"
+        "class Risk(pydantic.BaseModel):\n    is_fraud: bool\n    counts: dict[str, int]\n"
+        "class Decision(pydantic.BaseModel):\n    action: str\n    refund_amount: float\n    risk: Risk\n"
+        f"TASK = agtrace.Task(output_schema=Decision, samples=[{{'input': 'Broken!', 'target': {target!r}}}])"
+    )
+    answer = {"action": action, "refund_amount": 0, "risk": {"is_fraud": False, "counts": counts}}
+    assert task.scorer({})(sample, answer).values == {"correct": correct}
+
+
 def test_a_file_does_not_take_a_built_in_tasks_name_and_a_string_runs_no_file(tmp_path):
     assert [name_of_file(tmp_path / name) for name in ("job.py", "search.py")] == ["job", "search.py"]
     (tmp_path / "job.py").write_text("TASK = 1 / 0")
