@@ -244,7 +244,7 @@ def score(
         root, chosen = os.fspath(dir) if dir else None, None if baseline is None else reference(baseline)
         opened, place = open_runs(root, list(map(reference, runs)), chosen, name)
         if options:
-            known = [option.name.replace("-", "_") for option in task_of(opened[0]).options if option.scoring]
+            known = [option.key for option in task_of(opened[0]).options if option.scoring]
             if unknown := sorted(options.keys() - known):
                 raise unknown_name("option of scoring", unknown[0], known)
         board = read_scoreboard(opened, place, Prices.load(), options, metric, is_baseline_named=bool(chosen))

@@ -41,7 +41,7 @@ class TaskCommand(click.Command):
         helps: dict[str, dict[str, str]] = {}  # by option and text, the tasks that describe it so
         taken = {param.name for param in self.params}
         for task, option in _declared():
-            if option.scoring != self.scoring or option.name.replace("-", "_") in taken:
+            if option.scoring != self.scoring or option.key in taken:
                 continue
             text = option.help + ("" if option.default is None else f"  [default: {option.default}]")
             tasks = helps.setdefault(option.name, {})
@@ -70,7 +70,7 @@ class ScoringCommand(TaskCommand):
 
 def options_for(task: "BaseTask", given: dict[str, Any]) -> dict[str, Any]:
     """Return the task's options, with its defaults. One that the task does not have is refused."""
-    options = {option.name.replace("-", "_"): option.default for option in task.options}
+    options = task.default_options
     for name, value in given.items():
         if value is not None:
             if name not in options:

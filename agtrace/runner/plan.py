@@ -97,7 +97,7 @@ def make_plan(
     if shard.number > len(planned):
         raise UsageError(f"Shard {shard.number} of {shard.count} has nothing to do: {len(planned)} planned.")
     settings = {"options": _plain_options(task, options), "samples": _digest(samples)}
-    names = (o.name.replace("-", "_") for o in task.options if o.metavar in ("FILE", "DIR") and not o.scoring)
+    names = (o.key for o in task.options if o.metavar in ("FILE", "DIR") and not o.scoring)
     paths = {name: shown(options[name]) for name in names if options[name]}
     return SamplePlan(task, settings | task.settings(samples), planned, shard, paths)
 
@@ -112,11 +112,7 @@ def sample_key(id: str, repeat: int) -> str:
 
 def _plain_options(task: BaseTask, options: Options) -> dict[str, Any]:
     """Return the options to store. Paths differ between machines, and the digest covers what they held."""
-    names = (
-        option.name.replace("-", "_")
-        for option in task.options
-        if not option.scoring and option.metavar != "DIR"
-    )
+    names = (option.key for option in task.options if not option.scoring and option.metavar != "DIR")
     return {
         name: value
         for name in names

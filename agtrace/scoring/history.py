@@ -29,7 +29,7 @@ class EarlierScores:
 
 def scoring_options(scores: Scores) -> dict[str, Any]:
     """Return the scoring options that are set. A path keeps only its last name, since runs get shared."""
-    names = [option.name.replace("-", "_") for option in scores.task.options if option.scoring]
+    names = [option.key for option in scores.task.options if option.scoring]
     return {
         # A Windows path splits at both kinds of slash.
         name: value if isinstance(value, int | float) else PureWindowsPath(str(value)).name or str(value)
@@ -68,7 +68,7 @@ def _keep_for_other_views(run: Run, scores: Scores) -> None:
     """Store scores that were made with options, so that `diff`, `report` and `export` show the same."""
     if not (options := [option for option in scores.task.options if option.scoring]):
         return
-    if all(scores.options.get(option.name.replace("-", "_")) == option.default for option in options):
+    if all(scores.options.get(option.key) == option.default for option in options):
         forget_scores(run)
     else:
         store_scores(run, scores.task, scores.options, [(s.record, s.score) for s in scores.samples])

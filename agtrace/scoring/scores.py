@@ -205,7 +205,7 @@ def score_runs(
     task = tasks[0]
     if any(other.name != task.name for other in tasks):
         raise UnscorableError("Runs of different tasks cannot be scored together.")
-    options = _with_defaults(task, options)
+    options = task.default_options | dict(options or {})
     if any(
         other is not task and other.scorer_identity(options) != task.scorer_identity(options)
         for other in tasks
@@ -227,7 +227,7 @@ def score_runs(
 
 def score_submission(task: BaseTask, path: Path, options: Options | None = None) -> Scores:
     """Score a file of answers in the benchmark's official form, in the order of its lines."""
-    options = _with_defaults(task, options)
+    options = task.default_options | dict(options or {})
     answers = task.submission(path, options)
     if not answers:
         raise InputError(f"{path}: there is nothing in it to score")
@@ -237,10 +237,6 @@ def score_submission(task: BaseTask, path: Path, options: Options | None = None)
         samples.append(_scored(scorer, record, path.name))
         seen[sample.id] += 1
     return Scores(path.name, task, options, samples)
-
-
-def _with_defaults(task: BaseTask, options: Options | None) -> Options:
-    return {option.name.replace("-", "_"): option.default for option in task.options} | dict(options or {})
 
 
 def _scored(scorer: Scorer, record: SampleRecord, name: str) -> ScoredSample:

@@ -32,6 +32,11 @@ class Option:
     metavar: str = "N"
     """Its value in `--help`. The shell completes a `FILE` and a `DIR`."""
 
+    @property
+    def key(self) -> str:
+        """Return its name in `Options`."""
+        return self.name.replace("-", "_")
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -113,6 +118,11 @@ class BaseTask(ABC):
     def reference(self) -> str | Path:
         """Return what `get_task` takes to find this task in another process."""
         return self.file.resolve() if self.file else self.name
+
+    @property
+    def default_options(self) -> dict[str, Any]:
+        """Return each option's default, by its key."""
+        return {option.key: option.default for option in self.options}
 
     def settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
         """Return what decides the requests, besides samples and options. A paid run is never mixed on it."""
