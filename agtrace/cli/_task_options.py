@@ -1,5 +1,6 @@
 """This module offers the options that tasks declare, so that `record` and `score` need know no task."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -7,6 +8,7 @@ import click
 from agtrace.errors import UsageError
 
 if TYPE_CHECKING:
+    from agtrace.cassettes.run import Run
     from agtrace.tasks.protocol import BaseTask, Option
 
 _ELSEWHERE = {
@@ -77,3 +79,13 @@ def options_for(task: "BaseTask", given: dict[str, Any]) -> dict[str, Any]:
                 raise UsageError(f"--{name.replace('_', '-')} does not apply to the task {task.name!r}.")
             options[name] = value
     return options
+
+
+def options_for_runs(runs: Sequence["Run"], given: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the options with which to score these runs, or None if the user gave none."""
+    from agtrace.scoring.scores import scorable, task_of
+
+    if all(value is None for value in given.values()):
+        return None
+    candidates = scorable(runs)[0] or runs  # if none can be scored, `task_of` says why
+    return options_for(task_of(candidates[0]), given)

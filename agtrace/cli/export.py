@@ -12,7 +12,7 @@ import click
 from agtrace.cli._explain_options import prices_option, tokenizer_option
 from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import run_argument, say, store_option, task_option
-from agtrace.cli._task_options import ScoringCommand, options_for
+from agtrace.cli._task_options import ScoringCommand, options_for_runs
 from agtrace.errors import UsageError
 
 if TYPE_CHECKING:
@@ -107,13 +107,10 @@ def _sender() -> tuple[_Export, str]:
 
 
 def _scores(runs: Sequence["Run"], given: dict[str, Any]) -> list["Scores"]:
-    from agtrace.scoring.scores import scorable, score_runs, task_of
+    from agtrace.scoring.scores import scorable, score_runs
 
+    options = options_for_runs(runs, given)
     chosen, reasons = scorable(runs)
     for reason in reasons:
         say(f"Exporting without scores. {reason}")
-    if all(value is None for value in given.values()):
-        return score_runs(chosen) if chosen else []
-    if not chosen:
-        raise UsageError("Options of scoring need a run that can be scored, and none of these can.")
-    return score_runs(chosen, options_for(task_of(chosen[0]), given))
+    return score_runs(chosen, options) if chosen else []

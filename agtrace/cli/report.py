@@ -8,7 +8,7 @@ import click
 from agtrace.cli._explain_options import options_to_repeat, prices_option, tokenizer_option
 from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import baseline_option, run_argument, say, store_option, task_option
-from agtrace.cli._task_options import ScoringCommand, options_for
+from agtrace.cli._task_options import ScoringCommand, options_for_runs
 from agtrace.errors import UsageError
 
 
@@ -48,18 +48,13 @@ def command(
     from agtrace.report.html.names import short_names
     from agtrace.report.html.page import render
     from agtrace.scoring.survey import Survey
-    from agtrace.tasks.registry import get_task
 
     if output.suffix.lower() not in (".html", ".htm"):  # a typing mistake must not overwrite a cassette
         raise UsageError(f"-o takes the name of an HTML file, such as report.html, not {str(output)!r}.")
     if not output.parent.is_dir():
         raise UsageError(f"Cannot write {output}: there is no folder {output.parent}.")
     runs, place, typed = open_typed_runs(root, names, baseline, task)
-    options = None
-    if any(value is not None for value in given.values()):
-        if not (scored_task := next((run.task for run in runs if run.task), None)):
-            raise UsageError("Options of scoring need runs of a task, and these have none.")
-        options = options_for(get_task(scored_task), given)
+    options = options_for_runs(runs, given)
 
     shared = options_to_repeat(task, price_file, root)
     other_names = [RunNames(run.name, [name, *shared]) for run, name in zip(runs, typed, strict=True)]

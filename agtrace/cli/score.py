@@ -16,7 +16,7 @@ from agtrace.cli._shared import (
     store_option,
     task_option,
 )
-from agtrace.cli._task_options import ScoringCommand, options_for
+from agtrace.cli._task_options import ScoringCommand, options_for, options_for_runs
 from agtrace.errors import UsageError
 
 if TYPE_CHECKING:
@@ -87,12 +87,10 @@ def command(
         from agtrace.billing.prices import Prices
         from agtrace.explain.named_runs import open_runs
         from agtrace.scoring.scoreboard import read_scoreboard
-        from agtrace.scoring.scores import task_of
 
         runs, place = open_runs(root, names, baseline, task)
         prices = Prices.load(price_file)
-        is_default = all(value is None for value in given.values())
-        options = {} if is_default else options_for(task_of(runs[0]), given)
+        options = options_for_runs(runs, given) or {}
         with progress_bar():
             board = read_scoreboard(runs, place, prices, options, metric, is_baseline_named=bool(baseline))
     earlier = [keep_scores(standing.scores) for standing in board.standings]
