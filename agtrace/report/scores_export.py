@@ -91,7 +91,7 @@ def _usage_difference_json(found: UsageDifference) -> dict[str, Any]:
 
 
 def _skipped_json(skipped: SkippedWork | None) -> dict[str, Any] | None:
-    return {"samples": dict(skipped.shortfalls), "still_cheaper": skipped.still_cheaper} if skipped else None
+    return {"samples": dict(skipped.undone), "still_cheaper": skipped.still_cheaper} if skipped else None
 
 
 def _pairing_json(pairing: Pairing) -> dict[str, Any]:

@@ -103,7 +103,7 @@ def _cost_clause(board: Scoreboard, pairing: Pairing, against: str) -> tuple[boo
     than = f" than {against}" * bool(against)
     if (skipped := pairing.skipped) and not skipped.still_cheaper:
         work = f"work that {against} did" if against else "work"
-        return False, f"skipped {work}, so its lower cost is no saving: it {_shortfalls(skipped)}"
+        return False, f"skipped {work}, so its lower cost is no saving: it {_undone(skipped)}"
     found = next((d for d in board.usage_differences(pairing.cost) if d.pairing is pairing), None)
     if not found or not found.ratio:
         idle = [run.name for run in (pairing.run, pairing.baseline) if not run.value(TOKENS)]
@@ -124,8 +124,8 @@ def _cost_clause(board: Scoreboard, pairing: Pairing, against: str) -> tuple[boo
     return True, clause + ", which is within noise" * is_noise
 
 
-def _shortfalls(skipped: SkippedWork) -> str:
-    return listed(f"{UNDONE[how]} in {count(n, 'sample')}" for how, n in skipped.shortfalls.most_common())
+def _undone(skipped: SkippedWork) -> str:
+    return listed(f"{UNDONE[how]} in {count(n, 'sample')}" for how, n in skipped.undone.most_common())
 
 
 def _remarks(board: Scoreboard, run: Standing, pairing: Pairing) -> Iterator[str]:
@@ -139,7 +139,7 @@ def _remarks(board: Scoreboard, run: Standing, pairing: Pairing) -> Iterator[str
     if (skipped := pairing.skipped or pairing.skipped_by_baseline) and skipped.still_cheaper:
         yield f"cost is on the {count(len(skipped.done_by_both), 'sample')} that both did in full"
     elif pairing.skipped_by_baseline:
-        yield f"but {baseline.name} skipped work: it {_shortfalls(pairing.skipped_by_baseline)}"
+        yield f"but {baseline.name} skipped work: it {_undone(pairing.skipped_by_baseline)}"
 
 
 def _models(run: Standing) -> str:

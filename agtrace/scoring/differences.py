@@ -69,8 +69,8 @@ def differences(runs: Sequence[tuple[Scores, Scores]], metric: str) -> list[Diff
         )
     corrected = statistics.holm([difference.p_value for difference in found])
     return [
-        replace(found, corrected_p_value=p, samples_needed=None if p < ALPHA else found.samples_needed)
-        for found, p in zip(found, corrected, strict=True)
+        replace(each, corrected_p_value=p, samples_needed=None if p < ALPHA else each.samples_needed)
+        for each, p in zip(found, corrected, strict=True)
     ]
 
 

@@ -51,15 +51,15 @@ class Pairing:
 
     @cached_property
     def tested(self) -> tuple[Standing, Standing]:
-        """Return the two as their usage is tested: without the few samples whose skipping flatters one."""
+        """Return the two as their usage is tested: without the few samples in which one skipped work."""
         skipped = self.skipped or self.skipped_by_baseline
         keys = skipped.done_by_both if skipped and skipped.still_cheaper else self.run.keys
         return self.run.on(keys), self.baseline.on(keys)
 
     def has_gap(self, measure: Measure) -> bool:
         """Return whether a gap in either run puts this measure in doubt."""
-        is_input = measure.quantity in ("calls", "input_tokens", "model_seconds", "sample_seconds")
-        return any(run.token_gaps or (run.cost_gaps and not is_input) for run in (self.run, self.baseline))
+        needs_bill = measure.quantity not in ("calls", "input_tokens", "model_seconds", "sample_seconds")
+        return any(run.token_gaps or (run.cost_gaps and needs_bill) for run in (self.run, self.baseline))
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def usage_differences(pairings: Sequence[Pairing], measure: Measure) -> list[Usa
         if is_no_saving or pairing.has_gap(measure):
             continue
         run, baseline = pairing.tested
-        ours, theirs = run.tallies(measure), baseline.tallies(measure)
+        ours, theirs = run.ratio_terms(measure), baseline.ratio_terms(measure)
         if shared := [key for key in ours if key in theirs]:
             a, b = (run.pooled({key: side[key] for key in shared}) for side in (ours, theirs))
             compared.append((pairing, a, b))
@@ -119,4 +119,4 @@ def usage_differences(pairings: Sequence[Pairing], measure: Measure) -> list[Usa
             UsageDifference(pairing, measure, len(a), value, baseline_value, ratio, p_value, p_value)
         )
     corrected = statistics.holm([difference.p_value for difference in found])
-    return [replace(found, corrected_p_value=p) for found, p in zip(found, corrected, strict=True)]
+    return [replace(each, corrected_p_value=p) for each, p in zip(found, corrected, strict=True)]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import AgtraceError, InputError, UsageError
 from agtrace.scoring import statistics
-from agtrace.scoring.statistics import Estimate, Limits, Observation
+from agtrace.scoring.statistics import Estimate, Limits, Observation, RatioTerm
 from agtrace.tasks.equal_replies import records_to_score
 from agtrace.tasks.protocol import BaseTask, Options, Sample, Score
 from agtrace.tasks.registry import as_last_scored, scoring_task
@@ -37,18 +37,18 @@ class ScoredSample:
         """Return why it failed: the error if it gave no answer, and otherwise the scorer's reason."""
         return (self.record.outcome != "answered" and self.record.error) or self.score.reason
 
-    def tally(self, metric: str) -> tuple[float, float]:
+    def ratio_term(self, metric: str) -> RatioTerm:
         """Return what it adds to the metric's numerator and denominator."""
         if not self.record.ran_to_its_end:  # an outage, or a job that cannot be done, is no wrong answer
-            return 0.0, 0.0
+            return RatioTerm(0.0, 0.0)
         value = self.score.values.get(metric)
         if value is None:  # a scorer cannot take a failure out of the denominator by leaving it out
-            return 0.0, float(self.record.answer is None)
-        return (float(value[0]), float(value[1])) if isinstance(value, tuple) else (float(value), 1.0)
+            return RatioTerm(0.0, float(self.record.answer is None))
+        return RatioTerm(*map(float, value)) if isinstance(value, tuple) else RatioTerm(float(value), 1.0)
 
     def value(self, metric: str) -> float | None:
         """Return its score in one metric, or None if the metric does not apply to it."""
-        passed, out_of = self.tally(metric)
+        passed, out_of = self.ratio_term(metric)
         return passed / out_of if out_of else None
 
 
@@ -103,13 +103,13 @@ class Scores:
         names = dict.fromkeys(name for sample in self.samples for name in sample.score.values)
         metrics: dict[str, float | None] = {}
         for name in {**names, self.task.headline: None}:
-            passed, out_of = map(math.fsum, zip(*(s.tally(name) for s in self.samples), strict=True))
+            passed, out_of = map(math.fsum, zip(*(s.ratio_term(name) for s in self.samples), strict=True))
             metrics[name] = passed / out_of if out_of else None
         return metrics
 
     def observations(self, metric: str) -> dict[str, Observation]:
         """Return a metric's value for each sample id, with its repeats pooled."""
-        return by_sample((sample.record.id, *sample.tally(metric)) for sample in self.samples)
+        return statistics.pooled_observations((s.record.id, s.ratio_term(metric)) for s in self.samples)
 
     @cached_property
     def limits(self) -> dict[str, Limits]:
@@ -133,27 +133,16 @@ class Scores:
         """Return, for each k, the chance that k repeats of a sample all get full marks, if it has repeats."""
         repeats = Counter(sample.record.id for sample in self.judged)
         passes = Counter(s.record.id for s in self.samples if s.value(self.task.headline) == 1)
-        tallies, most = (
-            [(passes[key], count) for key, count in repeats.items()],
-            max(repeats.values(), default=1),
-        )
+        counts = [(passes[key], count) for key, count in repeats.items()]
+        most = max(repeats.values(), default=1)
         if most == 1 or self.run is None:  # a submission's plans for one query are not repeats of one agent
             return {}
-        return {k: statistics.estimate(statistics.pass_hat_k(tallies, k)) for k in range(1, most + 1)}
+        return {k: statistics.estimate(statistics.pass_hat_k(counts, k)) for k in range(1, most + 1)}
 
 
 def judged_keys(run: Run) -> SampleKeys:
     """Return the keys of the samples that will count in a run's scores."""
     return frozenset(key for key, record in run.samples.items() if record.ran_to_its_end)
-
-
-def by_sample(tallies: Iterable[tuple[str, float, float]]) -> dict[str, Observation]:
-    """Pool (id, amount, out of) by id: repeats of one sample are not independent evidence."""
-    sums: dict[str, tuple[float, float]] = {}
-    for key, amount, out_of in tallies:
-        so_far = sums.get(key, (0.0, 0.0))
-        sums[key] = so_far[0] + amount, so_far[1] + out_of
-    return {key: Observation(amount / out_of, out_of) for key, (amount, out_of) in sums.items() if out_of}
 
 
 def task_of(run: Run) -> BaseTask:
@@ -243,7 +232,7 @@ def _scored(scorer: Scorer, record: SampleRecord, name: str) -> ScoredSample:
     try:
         asked = Sample(record.id, dict(record.data.items()), record.looked_up)
         sample = ScoredSample(record, scorer(asked, record.answer))
-        unfit = [m for m in sample.score.values if not all(map(math.isfinite, sample.tally(m)))]
+        unfit = [m for m in sample.score.values if not all(map(math.isfinite, sample.ratio_term(m)))]
     except AgtraceError:
         raise
     except Exception as error:  # the stored data was edited, or the scorer is the user's own

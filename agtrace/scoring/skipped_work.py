@@ -14,7 +14,7 @@ _MOST_OF_THE_WORK = 0.8
 class SkippedWork:
     """SkippedWork is what a run left undone, where that makes it look cheaper than another run."""
 
-    shortfalls: Counter[UndoneKind]
+    undone: Counter[UndoneKind]
     """How many of the shared samples it left undone in each way."""
     done_by_both: SampleKeys
     still_cheaper: bool
@@ -24,21 +24,21 @@ class SkippedWork:
 def skipped_work(run: Standing, other: Standing, cost: Measure) -> SkippedWork | None:
     """Return what `run` skipped, if it did fewer samples than `other` and that lowers its cost against it.
 
-    Both must be on the same samples. Failures that cost more than answers do not flatter a run.
+    Both must be on the same samples. Failures that cost more than answers do not make a run look cheap.
     """
-    if not (ours := _shortfalls(run, other)) or len(ours) <= len(theirs := _shortfalls(other, run)):
+    if not (ours := _undone(run, other)) or len(ours) <= len(theirs := _undone(other, run)):
         return None
     done = run.keys.difference(ours, theirs)
     spent, other_spent = (_total(each, run.keys, cost) for each in (run, other))
     on_done, other_on_done = (_total(each, done, cost) for each in (run, other))
-    is_flattered = not other_on_done or spent * other_on_done < on_done * other_spent
+    looks_cheaper_for_it = not other_on_done or spent * other_on_done < on_done * other_spent
     did_most = len(done) >= _MOST_OF_THE_WORK * len(run.keys)
-    if spent >= other_spent or (did_most and not is_flattered):
+    if spent >= other_spent or (did_most and not looks_cheaper_for_it):
         return None
     return SkippedWork(Counter(ours.values()), done, did_most and on_done < other_on_done)
 
 
-def _shortfalls(run: Standing, other: Standing) -> dict[str, UndoneKind]:
+def _undone(run: Standing, other: Standing) -> dict[str, UndoneKind]:
     found: dict[str, UndoneKind] = {}
     for key in sorted(run.keys):
         is_unsent = key in run.ended_at_a_tool and key not in other.ended_at_a_tool

@@ -14,7 +14,7 @@ from agtrace.explain.run import RunReader
 from agtrace.explain.totals import Totals
 from agtrace.scoring import statistics
 from agtrace.scoring.latency import Latency, latencies
-from agtrace.scoring.scores import SampleKeys, ScoredSample, Scores, by_sample, judged_keys
+from agtrace.scoring.scores import SampleKeys, ScoredSample, Scores, judged_keys
 from agtrace.scoring.statistics import RatioTerm
 
 FEWEST_FOR_INTERVAL = 5
@@ -149,38 +149,33 @@ class Standing:
                 found = getattr(self.by_sample[key], name)
         return found
 
-    def tallies(self, measure: Measure) -> dict[str, RatioTerm]:
+    def ratio_terms(self, measure: Measure) -> dict[str, RatioTerm]:
         """Return each sample's amount, out of 1 or out of its calls, by key.
 
         A sample without a time is left out. One without a price leaves the whole cost unknown.
         """
-        tallies = {}
+        terms = {}
         for key in self._ids if self._made_calls else ():
             if (amount := self.amount(key, measure)) is not None:
-                tallies[key] = RatioTerm(amount, self.by_sample[key].calls if measure.per == "call" else 1)
+                terms[key] = RatioTerm(amount, self.by_sample[key].calls if measure.per == "call" else 1)
             elif measure.quantity in ("cost", "cost_alone"):
                 return {}
-        return tallies
+        return terms
 
-    def pooled(self, tallies: Mapping[str, RatioTerm]) -> list[RatioTerm]:
-        """Return the tallies with each sample's repeats added up, since those are not independent."""
-        sums: dict[str, RatioTerm] = {}
-        for key, tally in tallies.items():
-            if earlier := sums.get(sample := self._ids[key]):
-                tally = RatioTerm(earlier.amount + tally.amount, earlier.out_of + tally.out_of)
-            sums[sample] = tally
-        return list(sums.values())
+    def pooled(self, terms: Mapping[str, RatioTerm]) -> list[RatioTerm]:
+        """Return the terms with each sample's repeats added up, since those are not independent."""
+        return list(statistics.pooled(self._with_ids(terms)).values())
 
     def value(self, measure: Measure) -> float | None:
         """Return a measure's mean, or None if it is unknown or no call was made."""
         if measure not in self._values:
-            self._values[measure] = statistics.ratio_of_sums(list(self.tallies(measure).values()))
+            self._values[measure] = statistics.ratio_of_sums(list(self.ratio_terms(measure).values()))
         return self._values[measure]
 
     def mean(self, measure: Measure) -> Spending | None:
         """Return the same as `value`, with its interval."""
         if measure not in self._means:
-            self._means[measure] = self._estimate(self.tallies(measure))
+            self._means[measure] = self._estimate(self.ratio_terms(measure))
         return self._means[measure]
 
     @cached_property
@@ -192,11 +187,14 @@ class Standing:
     def _made_calls(self) -> bool:
         return bool(self.by_sample) and any(self.by_sample[key].calls for key in self.keys)
 
-    def _estimate(self, tallies: Mapping[str, RatioTerm]) -> Spending | None:
-        observations = list(by_sample((self._ids[key], *tally) for key, tally in tallies.items()).values())
+    def _with_ids(self, terms: Mapping[str, RatioTerm]) -> Iterable[tuple[str, RatioTerm]]:
+        return ((self._ids[key], term) for key, term in terms.items())
+
+    def _estimate(self, terms: Mapping[str, RatioTerm]) -> Spending | None:
+        observations = list(statistics.pooled_observations(self._with_ids(terms)).values())
         if len(observations) < FEWEST_FOR_INTERVAL:
             return Spending(statistics.mean(observations)) if observations else None
-        limits = statistics.guessed_limits([amount / out_of for amount, out_of in tallies.values() if out_of])
+        limits = statistics.guessed_limits([amount / out_of for amount, out_of in terms.values() if out_of])
         found = statistics.estimate(observations, limits)
         return Spending(found.value, found.low, found.high)
 

@@ -85,9 +85,25 @@ def estimate(
     return Estimate(mean(observations), low, high)
 
 
-def ratio_of_sums(tallies: Sequence[RatioTerm]) -> float | None:
+def pooled(terms: Iterable[tuple[str, RatioTerm]]) -> dict[str, RatioTerm]:
+    """Add up the terms of each sample id, since the repeats of a sample are not independent evidence."""
+    sums: dict[str, RatioTerm] = {}
+    for sample_id, term in terms:
+        if earlier := sums.get(sample_id):
+            term = RatioTerm(earlier.amount + term.amount, earlier.out_of + term.out_of)
+        sums[sample_id] = term
+    return sums
+
+
+def pooled_observations(terms: Iterable[tuple[str, RatioTerm]]) -> dict[str, Observation]:
+    """Return one observation for each sample id, from its pooled terms. One that is out of 0 has none."""
+    sums = pooled(terms).items()
+    return {key: Observation(amount / out_of, out_of) for key, (amount, out_of) in sums if out_of}
+
+
+def ratio_of_sums(terms: Sequence[RatioTerm]) -> float | None:
     """Return the sum of the amounts over the sum of what they are out of, or None if that is 0."""
-    amount, out_of = _sums(tallies)
+    amount, out_of = _sums(terms)
     return amount / out_of if out_of else None
 
 
@@ -116,17 +132,17 @@ def ratio_p_value(ours: Sequence[RatioTerm], theirs: Sequence[RatioTerm]) -> flo
     have the same denominators, that is the plain test of the paired differences.
     """
     (a, per_a), (b, per_b) = _sums(ours), _sums(theirs)
-    if not (pooled := (a + b) / (per_a + per_b)):
+    if not (overall := (a + b) / (per_a + per_b)):
         return 1.0
     shares = (
-        (x / pooled - per_x) / per_a - (y / pooled - per_y) / per_b
+        (x / overall - per_x) / per_a - (y / overall - per_y) / per_b
         for (x, per_x), (y, per_y) in zip(ours, theirs, strict=True)
     )
     return p_value([Observation(round(share * len(ours), 10)) for share in shares])
 
 
-def _sums(tallies: Sequence[RatioTerm]) -> RatioTerm:
-    return RatioTerm(math.fsum(amount for amount, _ in tallies), math.fsum(out_of for _, out_of in tallies))
+def _sums(terms: Sequence[RatioTerm]) -> RatioTerm:
+    return RatioTerm(math.fsum(amount for amount, _ in terms), math.fsum(out_of for _, out_of in terms))
 
 
 def p_value(differences: Sequence[Observation]) -> float:
@@ -185,9 +201,9 @@ def samples_needed(differences: Sequence[Observation], alpha: float = ALPHA) -> 
     return -(-needed // step) * step
 
 
-def pass_hat_k(tallies: Iterable[tuple[int, int]], k: int) -> list[Observation]:
+def pass_hat_k(counts: Iterable[tuple[int, int]], k: int) -> list[Observation]:
     """Return, for each sample's (passes, repeats), the chance that k of its repeats all pass."""
-    return [Observation(math.comb(passes, k) / math.comb(n, k)) for passes, n in tallies if n >= k]
+    return [Observation(math.comb(passes, k) / math.comb(n, k)) for passes, n in counts if n >= k]
 
 
 def frontier(points: Sequence[tuple[float, float]]) -> list[bool]:
@@ -203,8 +219,8 @@ def _lower_bound(observations: Sequence[Observation], worst: float, alpha: float
     span = mean(observations) - worst
     if span <= _ROUNDING * abs(worst):
         return worst
-    tally = Counter([*observations, Observation(worst, max(w for _, w in observations))])
-    scaled = [(max(value - worst, 0) / span, weight, count) for (value, weight), count in tally.items()]
+    counts = Counter([*observations, Observation(worst, max(w for _, w in observations))])
+    scaled = [(max(value - worst, 0) / span, weight, count) for (value, weight), count in counts.items()]
     if len(scaled) > _MAX_EXACT_SIZES:
         scaled = _merged(scaled)
 
