@@ -14,7 +14,9 @@ class LoadedRun(ExplainedRun):
     @cached_property
     def overview(self) -> Overview:
         """Return the figures that `show` prints: the bill, agents, tools, authors and conversations."""
-        return overview(self.run, self.prices)
+        found = overview(self.run, self.prices)
+        vars(self).setdefault("summary", found.totals)  # which saves reading the run again
+        return found
 
     @property
     def savings(self) -> list[Saving]:

@@ -161,7 +161,10 @@ class ExplainedRun:
     @cached_property
     def calls(self) -> tuple[ExplainedCall, ...]:
         """Return all the calls at once, without failed attempts. `RunReader` streams them instead."""
-        return tuple(RunReader(self.run, self.prices).calls())
+        reader = RunReader(self.run, self.prices)
+        calls = tuple(reader.calls())
+        vars(self).setdefault("summary", reader.totals())  # which saves reading the run again
+        return calls
 
     @cached_property
     def summary(self) -> Totals:

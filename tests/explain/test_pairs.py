@@ -1,5 +1,6 @@
 """Diffs that share one reading of each run are the same as diffs that read their own."""
 
+import pickle
 from dataclasses import replace
 from itertools import permutations, zip_longest
 
@@ -36,6 +37,7 @@ def assert_same_diffs(*runs):
     alone = (diff(runs[a], runs[b]) for a, b in positions)
     expected = [replace(found, new_framework_text=(), new_unplaced_text=()) for found in alone]
     assert list(together.diffs(on_cores=False)) == expected
+    assert pickle.loads(pickle.dumps(expected)) == expected  # or a process's work would be done again
 
 
 def test_runs_that_cut_their_text_alike_are_read_once(tmp_path, read_again):
