@@ -180,6 +180,10 @@ class Adapter:
     If there are any, then so is HOME while the framework is imported.
     """
 
+    def packages_on(self, api: ApiName | None) -> list[str]:
+        """Return the distributions that it needs on an API or, with None, on every API."""
+        return [*self.packages, *(self.api_packages.get(api, ()) if api else ())]
+
     def limitations_on(self, api: ApiName) -> list[Limitation]:
         """Return what cannot be done on an API, whether the framework or the API itself lacks it."""
         declared = (*API_LIMITATIONS, *(self.limitations or ()))

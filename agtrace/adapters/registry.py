@@ -11,7 +11,7 @@ import agtrace.adapters
 from agtrace.adapters.protocol import Adapter, ApiName
 from agtrace.errors import UsageError, unknown_name
 from agtrace.extras import extra_advice, in_own_environment, install_command
-from agtrace.user_files import UserFileError, load, shown
+from agtrace.user_files import UserFileError, load, name_or_file, shown
 
 ENTRY_POINTS = "agtrace.adapters"
 
@@ -71,6 +71,12 @@ def split_version(framework: str | Path) -> tuple[str | Path, str]:
     return framework, ""
 
 
+def typed_framework(typed: str) -> str | Path:
+    """Return the framework that the user typed: a name as it is, or an adapter's file by its full path."""
+    named = name_or_file(typed)
+    return named.resolve() if isinstance(named, Path) else named
+
+
 def framework_name(framework: str | Path) -> str:
     """Return the name that a framework goes by in runs and messages."""
     return framework.stem if isinstance(framework, Path) else framework
@@ -105,7 +111,7 @@ def get_adapter(name: str | Path) -> Adapter:
 def installed_versions(name: str | Path, api: ApiName | None = None) -> dict[str, str]:
     """Return the version of each package that the adapter needs on an API, or raise a `NotInstalledError`."""
     adapter = get_adapter(name)
-    needed = [*adapter.packages, *(adapter.api_packages.get(api, ()) if api else ())]
+    needed = adapter.packages_on(api)
     try:
         return {package: metadata.version(package) for package in needed}
     except metadata.PackageNotFoundError as missing:

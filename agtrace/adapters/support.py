@@ -1,6 +1,5 @@
 """This module lists what each framework can do, from its adapter's declarations. It imports no framework."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Literal
@@ -20,8 +19,7 @@ class FrameworkSupport:
 
     def missing_packages(self, api: ApiName | None = None) -> list[str]:
         """Return the packages that are not installed, of those that it needs in any case or for this API."""
-        for_api = self.adapter.api_packages.get(api, ()) if api else ()
-        return _missing((*self.adapter.packages, *for_api))
+        return [name for name in self.adapter.packages_on(api) if not any(metadata.distributions(name=name))]
 
     def supports(self, feature: Feature, api: ApiName) -> Support:
         """Return whether a job that needs the feature can be done on one of the framework's APIs."""
@@ -31,7 +29,3 @@ class FrameworkSupport:
         if any(each not in API_LIMITATIONS for each in found):  # what some models refuse is not its fault
             return "partly"
         return "unknown" if self.adapter.limitations is None else "yes"
-
-
-def _missing(packages: Iterable[str]) -> list[str]:
-    return [package for package in packages if not any(metadata.distributions(name=package))]

@@ -15,6 +15,7 @@ from agtrace.adapters.registry import (
     framework_name,
     get_adapter,
     installed_versions,
+    typed_framework,
 )
 from agtrace.billing.prices import Prices
 from agtrace.billing.tokens import tokenizer
@@ -36,15 +37,13 @@ from agtrace.runner.grid import earlier_baselines, plan_grid
 from agtrace.runner.model import Model
 from agtrace.runner.plan import SamplePlan
 from agtrace.tasks.registry import trusting
-from agtrace.user_files import name_or_file
 
 
 def choose(
     named: Sequence[str], run_name: str | None, models: Sequence[Model] = (), added: Sequence[str] = ()
 ) -> dict[str | Path, str]:
     """Return the name of each framework's run. With none named, choose the defaults that are installed."""
-    typed = map(name_or_file, named)
-    frameworks = list(dict.fromkeys(each.resolve() if isinstance(each, Path) else each for each in typed))
+    frameworks = list(dict.fromkeys(map(typed_framework, named)))
     if run_name is not None and len(frameworks) != 1:
         raise UsageError(
             "--name names one run. Give one framework; or, to record a command, put `--` before it."

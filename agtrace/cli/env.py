@@ -1,7 +1,5 @@
 """This module is `agtrace env`, which lists the frameworks' own environments, or makes one."""
 
-from pathlib import Path
-
 import click
 
 from agtrace.cli._shared import say, with_option
@@ -22,16 +20,14 @@ def command(framework: str | None, added: tuple[str, ...]) -> None:
       agtrace env
       agtrace env smolagents==1.20.0 --with pandas
     """
-    from agtrace.adapters.registry import get_adapter
+    from agtrace.adapters.registry import get_adapter, typed_framework
     from agtrace.runner.environments.choosing import may_have_own, named_environment
-    from agtrace.user_files import name_or_file
 
     if framework is None:
         if added:
             raise UsageError("--with needs a framework, as in `agtrace env crewai --with pandas`.")
         return _list_environments()
-    named = name_or_file(framework)
-    named = named.resolve() if isinstance(named, Path) else named
+    named = typed_framework(framework)
     adapter = get_adapter(named)
     if not may_have_own(named):
         hint = f" Name a version for one, as in `{named}==1.2.3`." if adapter.extra else ""

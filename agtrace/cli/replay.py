@@ -1,7 +1,5 @@
 """This module is `agtrace replay`, which runs a program or a framework again from its recording."""
 
-from pathlib import Path
-
 import click
 
 from agtrace.cli._shared import (
@@ -76,16 +74,15 @@ def command(
     run.require_traffic()
     options = RunOptions(masks, allowed, force, resume, realtime)
     if run.kind == "task":
+        from agtrace.adapters.registry import typed_framework
         from agtrace.cli import _frameworks
-        from agtrace.user_files import name_or_file
 
         if program or resume:
             raise UsageError(
                 f"{run.name!r} is a framework's run, which takes no command and no --resume. "
                 "To finish it, run its `agtrace record` command again."
             )
-        named = name_or_file(adapter) if adapter else None
-        named = named.resolve() if isinstance(named, Path) else named
+        named = typed_framework(adapter) if adapter else None
         ctx.exit(_frameworks.replay(store, run, options, drift, named, added))
     if adapter or added:
         option = "--adapter" if adapter else "--with"

@@ -33,7 +33,7 @@ _MCP = "mcp>=1.24"
 
 def request_shaping_packages(adapter: Adapter, api: ApiName) -> list[str]:
     """Return the packages whose versions decide what a request holds. pydantic writes the schemas."""
-    return list(dict.fromkeys([*adapter.packages, *adapter.api_packages.get(api, ()), "openai", "pydantic"]))
+    return list(dict.fromkeys([*adapter.packages_on(api), "openai", "pydantic"]))
 
 
 def may_have_own(framework: str | Path) -> bool:
@@ -93,8 +93,7 @@ def named_environment(
 def _framework_requirements(adapter: Adapter, api: ApiName, version: str) -> list[str]:
     """Return what to install for an adapter, the framework itself first."""
     requirements = [*adapter.requirements] or [
-        *adapter.packages,
-        *adapter.api_packages.get(api, ()),
+        *adapter.packages_on(api),
         *(requirements_of(adapter.extra) if adapter.extra else ()),
     ]
     if not version:
@@ -122,7 +121,7 @@ def recorded_environment(run: Run, framework: str | Path, api: ApiName) -> Pytho
     Raises a `NotInstalledError` with the command that makes the environment, if there is none.
     """
     adapter = get_adapter(framework)
-    needed = [*adapter.packages, *adapter.api_packages.get(api, ())]
+    needed = adapter.packages_on(api)
     if not run.manifest.about.get("environment"):
         if not adapter.own_environment:
             installed_versions(framework, api)
