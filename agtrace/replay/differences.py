@@ -1,11 +1,11 @@
 """This module lists the places at which two requests differ."""
 
-import bisect
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from agtrace.cassettes import exact_json
+from agtrace.providers.overlap import common_prefix
 from agtrace.replay.keys import RequestKey
 
 ABSENT = object()
@@ -57,12 +57,7 @@ def spelled(value: Any) -> str:
     return value if isinstance(value, str) else exact_json.dumps(value).decode()
 
 
-def shared_start(a: Any, b: Any) -> int:
-    """Return how many items two sequences share at their start. Comparing slices is faster than a loop."""
-    return bisect.bisect(range(min(len(a), len(b))), False, key=lambda end: a[: end + 1] != b[: end + 1])
-
-
 def shared_ends(a: Any, b: Any) -> tuple[int, int]:
     """Return how many items two sequences share at their start, and how many of the rest at their end."""
-    start = shared_start(a, b)
-    return start, shared_start(a[start:][::-1], b[start:][::-1])
+    start = common_prefix(a, b)
+    return start, common_prefix(a[start:][::-1], b[start:][::-1])

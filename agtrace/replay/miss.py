@@ -6,16 +6,9 @@ from pathlib import Path
 
 from agtrace.advice import Interface, advice
 from agtrace.cassettes.exchange import Exchange
+from agtrace.providers.overlap import common_prefix
 from agtrace.providers.registry import is_model_request
-from agtrace.replay.differences import (
-    ABSENT,
-    HEADER,
-    ChangedValue,
-    changes_between,
-    shared_ends,
-    shared_start,
-    spelled,
-)
+from agtrace.replay.differences import ABSENT, HEADER, ChangedValue, changes_between, shared_ends, spelled
 from agtrace.replay.keys import RequestKey, server_of, target
 from agtrace.replay.player import Player
 
@@ -73,7 +66,7 @@ def _described(change: ChangedValue) -> list[str]:
         if all(isinstance(value, str) for value in change[1:]):
             return [f"  {change.place}, which has another value (values are not stored)"]
         return [f"  {change.place}, which is {'new' if isinstance(change.now, str) else 'no longer sent'}"]
-    start = max(0, shared_start(spelled(change.recorded), spelled(change.now)) - _CONTEXT)
+    start = max(0, common_prefix(spelled(change.recorded), spelled(change.now)) - _CONTEXT)
 
     def excerpt(value: object) -> str:
         text, end = spelled(value), start + 3 * _CONTEXT
@@ -95,7 +88,7 @@ def _nearest(player: Player, request: Exchange, key: RequestKey) -> int:
     def rough_likeness(position: int) -> tuple[int, ...]:
         other = exchanges[position]
         return (
-            shared_start(asked, target(other.method, other.url)),
+            common_prefix(asked, target(other.method, other.url)),
             sum(probe in other.request_body for probe in probes),
             position not in player.ledger,
             -abs(len(other.request_body) - len(body)),

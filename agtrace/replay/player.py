@@ -99,11 +99,6 @@ class Player:
         write_once(path := self.scratch / "call-numbers", lambda: SharedTable.write(path, entries))
         return SharedTable(path)
 
-    @property
-    def played_any(self) -> bool:
-        """Return whether some process has played an exchange."""
-        return any(position in self.ledger for position in range(len(self.exchanges)))
-
     @cached_property
     def answered_paths(self) -> set[str]:
         """Return the URL paths at which some recorded request got a reply."""
