@@ -1,4 +1,4 @@
-"""This module does what an agent without a framework must do for itself on Chat Completions."""
+"""This module describes and runs tools on any API, and writes requests for Chat Completions."""
 
 import inspect
 import json

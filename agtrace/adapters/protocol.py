@@ -181,7 +181,7 @@ class Adapter:
     """
 
     def packages_on(self, api: ApiName | None) -> list[str]:
-        """Return the distributions that it needs on an API or, with None, on every API."""
+        """Return the distributions that it needs on an API. With None, return only `packages`."""
         return [*self.packages, *(self.api_packages.get(api, ()) if api else ())]
 
     def limitations_on(self, api: ApiName) -> list[Limitation]:

@@ -45,7 +45,9 @@ class Attributor:
         """Return the stretches of one text whose author is known, in order."""
         local_authors = self._conclusive_authors(kind, matches)
         accepted = [
-            c for c in matches if self._is_conclusive(kind, c) or self._is_supported(kind, c, local_authors)
+            match
+            for match in matches
+            if self._is_conclusive(kind, match) or self._is_supported(kind, match, local_authors)
         ]
         assigned = sorted(self._assign(accepted, local_authors, self.authors), key=itemgetter(0))
         placed = []
@@ -67,9 +69,8 @@ class Attributor:
         template, file = match.template, self._sources.files[match.template.path]
         own, by_code = file.owner.origin == "app", kind in _WRITTEN_BY_CODE
         calling = file.owner.package in self._sources.calling_packages
-        if (
-            file.is_server
-        ):  # its tools' descriptions are as likely as the user's own text, and the rest is not
+        if file.is_server:
+            # An MCP server's tool descriptions count as much as the user's own text. Its other text does not.
             own, calling = kind == "tool_schema", False
         if template.role == "docstring":
             if match.stretches[0].first != template.written[0] or not match.delimited:
@@ -137,7 +138,9 @@ class Attributor:
         taken = bytearray(max(match.stretches[-1].end for match in matches))
         matches = sorted(matches, key=lambda match: (match.template.path, match.template.line))
         ranked = sorted(
-            ((self._rank(c, local_authors, authors), c) for c in matches), key=itemgetter(0), reverse=True
+            ((self._rank(match, local_authors, authors), match) for match in matches),
+            key=itemgetter(0),
+            reverse=True,
         )
         for _, equals in groupby(ranked, key=itemgetter(0)):
             candidates: dict[tuple[int, int], list[tuple[Stretch, TemplateMatch]]] = {}

@@ -48,7 +48,7 @@ class _RecordCommand(WrappingCommand, TaskCommand):
 
 class _Option(click.Option):
     def get_help_extra(self, ctx: click.Context) -> "OptionHelpExtra":
-        """Without the range, which the message for a value outside it gives."""
+        """Leave the range out of `--help`. The message for a value outside it gives the range."""
         extra = super().get_help_extra(ctx)
         extra.pop("range", None)
         return extra

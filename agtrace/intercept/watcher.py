@@ -107,9 +107,8 @@ def find_server(scratch: Path, port: int) -> bool:
         for connection in psutil.net_connections("tcp"):
             if connection.status == psutil.CONN_LISTEN and connection.laddr and connection.laddr.port == port:
                 is_open = True
-                if connection.pid and psutil.Process(connection.pid).environ().get(SESSION_VARIABLE) == str(
-                    scratch
-                ):
+                variables = psutil.Process(connection.pid).environ() if connection.pid else {}
+                if variables.get(SESSION_VARIABLE) == str(scratch):
                     set_flag(scratch, f"listens-{port}")
     return is_open
 

@@ -9,17 +9,8 @@ from agtrace.redaction import secrets
 _OTHER_PROVIDERS = (
     *("AI_GATEWAY", "AZURE", "AZURE_AI", "CEREBRAS", "CO", "CODEX", "COHERE", "DASHSCOPE", "DEEPINFRA"),
     *("DEEPSEEK", "FIREWORKS", "GOOGLE_GENERATIVE_AI", "GROQ", "LITELLM", "MISTRAL", "MOONSHOT", "NVIDIA"),
-    *(
-        "OLLAMA",
-        "OPENROUTER",
-        "PERPLEXITY",
-        "PERPLEXITYAI",
-        "SAMBANOVA",
-        "TOGETHER",
-        "TOGETHERAI",
-        "VOYAGE",
-        "XAI",
-    ),
+    *("OLLAMA", "OPENROUTER", "PERPLEXITY", "PERPLEXITYAI", "SAMBANOVA", "TOGETHER", "TOGETHERAI"),
+    *("VOYAGE", "XAI"),
 )
 _MODEL_KEYS = (
     *secrets.PROVIDER_VARIABLES,

@@ -19,7 +19,7 @@ from agtrace.scratch import scratch_folder
 
 @dataclass
 class Program:
-    """A Program is one go of the user's code. Set `result.succeeded` before it is closed."""
+    """A Program is one execution of the user's code. Set `result.succeeded` before it is closed."""
 
     lifecycle: Lifecycle
     session: Session

@@ -42,7 +42,7 @@ _TELEMETRY_REPLY = Exchange("POST", "", {}, b"", 200, "OK", {"content-type": ["a
 
 
 class Session(scope.Interceptor):
-    """A Session is one go of a program, or of one sample of a task, as one of its processes sees it.
+    """A Session is one execution of a program or of a task's sample, as one of its processes sees it.
 
     Every hook, and the proxy, hands its requests to `begin`. A request gets its recorded reply if there is
     one, and otherwise the plan's policy decides. `lifecycle.open_session` opens a session and ends it.

@@ -39,9 +39,8 @@ _WRAPPED_EVENT = re.compile(rb'(?<=^\{"bytes":")[A-Za-z0-9+/]++=*')
 @lru_cache(maxsize=1024)
 def digest_placeholder(value: str) -> bytes:
     """Return a placeholder that tells this value from others without giving it away."""
-    rounds = (
-        1 if is_random(value) else 50_000
-    )  # a value made of words could be guessed, so guesses must be slow
+    # A value made of words could be guessed, so each guess must be slow.
+    rounds = 1 if is_random(value) else 50_000
     digest = hashlib.pbkdf2_hmac("sha256", value.encode(errors="replace"), PLAIN, rounds)
     return b"%b-%b" % (PLAIN, digest[:6].hex().encode())
 

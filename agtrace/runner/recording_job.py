@@ -103,10 +103,8 @@ class _SampleRecorder:
         with self._lock:
             self._stopped = True
             if not self.result.problems:
-                self.result.problems, self.result.exit_status = (
-                    [self._solver.redactor.text(problem)],
-                    exit_status,
-                )
+                self.result.problems = [self._solver.redactor.text(problem)]
+                self.result.exit_status = exit_status
 
     def _record(self, planned: PlannedSample) -> None:
         """Record a sample, trying it again for as long as a rate limit is worth waiting out."""

@@ -72,10 +72,8 @@ def replay(
             f"{run.name!r} is a run of {recorded_name!r}. --adapter takes a Python file, or that name with "
             "a version after it, as in NAME==1.2.3."
         )
-    framework, task = (
-        adapter or recorded_name,
-        get_task(trusted_file(run) or str(run.task)),
-    )
+    framework = adapter or recorded_name
+    task = get_task(trusted_file(run) or str(run.task))
     label = framework_name(framework)
     model = recorded_model(manifest.settings)
     api = model.for_adapter(get_adapter(framework)).api

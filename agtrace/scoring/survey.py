@@ -133,7 +133,7 @@ class Survey:
 
 
 def _baselines(runs: Sequence[Run], chosen: int, *, is_named: bool) -> dict[int, int]:
-    """The plain SDK stands for its runs on every model and API. A named baseline is everyone's."""
+    """Return each run's baseline: the one that the user named, or the plain SDK on its model and API."""
     if is_named or runs[chosen] is not baseline_of(runs):
         return dict.fromkeys(range(len(runs)), chosen)
     return {position: runs.index(found) for position, found in enumerate(baselines_for(runs)) if found}

@@ -19,7 +19,7 @@ def _next_lane(work: object) -> scope.Lane:
 
 
 def _carried(function: Callable[..., Any], work: object) -> Callable[..., Any]:
-    """`function`, to run in another thread under what is current in this one."""
+    """Return `function` wrapped to run in another thread, under this one's session and span."""
     values = {scope.entered: scope.entered.get(), inherited_span: current_span()}
     lane = _next_lane(work)
 
@@ -105,7 +105,7 @@ def patch_subprocess(subprocess: Any) -> None:
 
 
 class _Joining:
-    """Joins the session where it is unpickled. A fork server's children inherit nothing from their parent."""
+    """A _Joining joins the session when it is unpickled, since a fork server's children inherit nothing."""
 
     def __init__(self, scratch: str | None) -> None:
         self._scratch = scratch

@@ -171,10 +171,9 @@ class Acceptor:
         return await self._to(request, request.raw_path)
 
     async def _to(self, request: web.BaseRequest, url: str) -> web.StreamResponse:
-        if self._upstreams and (upstream := self._upstreams.get((parts := urlsplit(url)).port or 0)):  # noqa: SIM102
-            if _LOOPBACK_HOST.fullmatch(
-                parts.netloc
-            ):  # a client reached a base URL through the forward proxy
+        if self._upstreams:  # a client may reach one of our base URLs through the forward proxy
+            parts = urlsplit(url)
+            if (upstream := self._upstreams.get(parts.port or 0)) and _LOOPBACK_HOST.fullmatch(parts.netloc):
                 path = url.partition(parts.netloc)[2]
                 return await self._relay.handle(request, _upstream_url(upstream, path), has_base_url=True)
         return await self._relay.handle(request, url)

@@ -58,9 +58,8 @@ def connected(server: McpServer, folder: Path) -> Iterator[list[Tool]]:
                 portal = stack.enter_context(start_blocking_portal())
                 opening = portal.wrap_async_context_manager(_client(transport))
                 client = opening.__enter__()
-                stack.callback(
-                    opening.__exit__, None, None, None
-                )  # or it would wrap the block's error in a group
+                # It is not told of the block's error, which it would wrap in an exception group.
+                stack.callback(opening.__exit__, None, None, None)
                 pages = [portal.call(client.list_tools)]
                 while cursor := _sent(pages[-1], "nextCursor"):
                     pages.append(portal.call(partial(client.list_tools, cursor=cursor)))
