@@ -83,7 +83,7 @@ def test_several_agents_each_get_their_totals(invoke, tmp_path):
 
 
 def test_several_runs_end_with_the_table_that_compares_them(invoke):
-    assert "heavy ok 31 hidden instructions" in prose(invoke("show", "plain", "heavy"))
+    assert "heavy 1 ok hidden instructions (+600)" in prose(invoke("show", "plain", "heavy"))
 
 
 def test_a_setting_nested_past_the_limit_is_refused(invoke, tmp_path):
