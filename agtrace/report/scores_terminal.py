@@ -12,7 +12,8 @@ from agtrace.scoring.history import EarlierScores
 from agtrace.scoring.scoreboard import Scoreboard
 
 _MOST_EARLIER = 3
-_NARROWEST_NAME = len("smolagents-toolcalling")
+_NARROWEST_NAME = 22
+"""This many characters hold the longest name of a built-in framework."""
 
 
 def print_scores(
