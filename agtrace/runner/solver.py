@@ -29,6 +29,7 @@ from agtrace.runner.model import Model
 from agtrace.runner.model_providers import API_TITLES, NO_KEY, PROVIDERS, provider_of
 from agtrace.runner.plan import PlannedSample
 from agtrace.runner.pool import variables_set
+from agtrace.runner.scripted.moves import TypedScript
 from agtrace.scratch import scratch_folder
 from agtrace.tasks.protocol import BaseTask, Sample, Script
 from agtrace.tasks.registry import get_task
@@ -156,7 +157,8 @@ def open_solver(
                 yield endpoint
                 return
             key = f"job-{id(job)}-{threading.get_ident()}"
-            scripts[key] = task.script(sample, job)
+            script = task.script(sample, job)
+            scripts[key] = TypedScript(**vars(script)) if job.output_schema else script
             try:
                 yield dataclasses.replace(endpoint, api_key=key)
             finally:

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from agtrace.adapters.protocol import MAX_STEPS, Job, StepLimitError, Turn, UnsupportedError
 from agtrace.adapters.registry import get_adapter
 from agtrace.adapters.support import FrameworkSupport
+from agtrace.runner.scripted.moves import TypedScript
 from agtrace.runner.scripted.server import refusal
 from agtrace.tasks.protocol import Script
 from tests.adapters.asking import ask, installed_frameworks
@@ -81,13 +82,7 @@ def test_instructions_and_history_arrive_whole_and_in_order(framework, api):
 def test_a_typed_answer_comes_back(framework, api, tools):
     job = Job("Where?", tools=tools, output_schema=Place)
     if not is_refused(framework, api, "output_schema", job):
-        with PaidModel() as model:
-
-            def follow_schema_once_told(number, request):
-                typed = '{"city": "Quito", "altitude": 2850}'
-                model.script = Script(typed if "altitude" in str(request) else "Quito.", shouts(len(tools)))
-
-            model.interfere = follow_schema_once_told
+        with PaidModel(TypedScript('{"city": "Quito", "altitude": 2850}', shouts(len(tools)))) as model:
             assert ask(framework, model, job, api=api) == {"city": "Quito", "altitude": 2850}
         assert "altitude" in str(model.requests[-1])
 

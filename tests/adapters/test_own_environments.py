@@ -16,7 +16,7 @@ from tests.runner.environments.real import SharedEnvironments
 every_framework = pytest.mark.parametrize(
     "framework", sorted({*adapter_names()} - {*default_adapter_names()})
 )
-WITH_PYTEST = ("--with", "pytest")
+WITH_PYTEST = ("--with", "pytest", "--with", "hypothesis")
 """Every test here asks for this, so that each framework is installed and compiled only once."""
 
 HIDDEN_TEXT = {

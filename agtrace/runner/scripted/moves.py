@@ -26,6 +26,13 @@ class Move:
     """Each API puts its own prefix before their ids."""
 
 
+class TypedScript(Script):
+    """A TypedScript is for a job with an output schema. Its answer is prose until a request shows the schema.
+
+    A framework that holds the schema back then pays for the call that converts the prose, as it would live.
+    """
+
+
 def next_move(script: Script, prompt: Prompt) -> Move:
     """Return the script's next tool calls, or else its answer, in a form that the request allows."""
     tools = {tool.name: tool for tool in prompt.tools}
@@ -46,7 +53,21 @@ def next_move(script: Script, prompt: Prompt) -> Move:
         is_serial = prompt.settings.get("parallel_tool_calls") is False
         return Move(calls=remaining[: 1 if is_serial else script.calls_per_turn])
     others = {name: tool for name, tool in tools.items() if name not in {call.name for call in calls}}
+    if isinstance(script, TypedScript) and (prose := _prose_without_schema(script.answer, prompt)):
+        script = Script(prose, script.tool_calls)
     return _answer(script, others, must_call=choice == "required" or choice in tools)
+
+
+def _prose_without_schema(answer: str, prompt: Prompt) -> str:
+    """Return a typed answer's values as a sentence, or "" if the request names its fields."""
+    try:
+        fields = obj(orjson.loads(answer))
+    except orjson.JSONDecodeError:
+        return ""
+    seen = "\n".join([*prompt.texts(), *(str(tool.schema) for tool in prompt.tools)])
+    if prompt.output or all(name in seen for name in fields):
+        return ""
+    return f"The answer is {', '.join(map(str, fields.values()))}."
 
 
 def _as_offered(name: str, offered: Collection[str]) -> str:

@@ -7,7 +7,7 @@ from google import genai
 
 from agtrace.billing.tokens import tokenizer
 from agtrace.providers.apis import chat, gemini
-from agtrace.runner.scripted.moves import Move, next_move
+from agtrace.runner.scripted.moves import Move, TypedScript, next_move
 from agtrace.tasks.protocol import Script
 from tests.runner.paid_model import KEY, MODEL, PaidModel
 
@@ -221,3 +221,23 @@ def test_a_closing_tag_as_stop_sequence_gets_code_that_follows_the_prompts_examp
         SCRIPT, {"messages": [*messages, {"role": "assistant", "content": first}], "stop": "</py>"}
     )
     assert last.text == "<py>\ngive_answer('Warm  and dry ☀')\n"
+
+
+def test_a_typed_answer_is_prose_until_the_request_shows_its_schema():
+    script = TypedScript('{"sky": "clear", "degrees": 21}')
+    assert move_for(script, {"messages": QUESTION}) == Move("The answer is clear, 21.")
+    told = [{"role": "user", "content": "Reply as JSON with sky and degrees."}]
+    assert move_for(script, {"messages": told}) == Move(script.answer)
+    as_tool = {"messages": QUESTION, "tools": chat_tools(function("report", "sky", "degrees"))}
+    assert [call.name for call in move_for(script, as_tool).calls] == ["report"]
+
+
+def test_a_stored_response_is_continued_and_counted_whole(client):
+    tools = [{"type": "function", **function("weather", "city")}]
+    first = client.responses.create(model=MODEL, input="Weather?", tools=tools)
+    result = {"type": "function_call_output", "call_id": first.output[0].call_id, "output": "Dry"}
+    kept = client.responses.create(model=MODEL, input=[result], tools=tools, previous_response_id=first.id)
+    whole = client.responses.create(model=MODEL, input=[*QUESTION, *first.output, result], tools=tools)
+    assert (kept.output_text, kept.usage.input_tokens) == (SCRIPT.answer, whole.usage.input_tokens)
+    with pytest.raises(openai.BadRequestError, match="No response has the id"):
+        client.responses.create(model=MODEL, input="More?", previous_response_id="resp_unknown")
