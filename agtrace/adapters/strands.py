@@ -1,7 +1,11 @@
 """This adapter runs the `Agent` of Strands Agents."""
 
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, get_type_hints
 
+from agtrace.adapters._chat import tool_schema
 from agtrace.adapters.protocol import Adapter, Advice, Endpoint, Job, Limitation, StepLimitError
 
 
@@ -26,14 +30,29 @@ def _model(job: Job, endpoint: Endpoint) -> Any:
     return kind(model_id=endpoint.model, client_args=access, **settings)
 
 
+def _as_tool(function: Callable[..., str]) -> Any:
+    from strands import tool
+
+    try:
+        return tool(function)
+    except NotImplementedError:  # it takes no pydantic `Field` in a hint, but it takes a finished schema
+        hints, signature = get_type_hints(function), inspect.signature(function)
+    plain: Any = functools.wraps(function)(lambda **arguments: function(**arguments))
+    parameters = [
+        each.replace(annotation=hints.get(name, Any)) for name, each in signature.parameters.items()
+    ]
+    plain.__annotations__, plain.__signature__ = hints, signature.replace(parameters=parameters)
+    return tool(plain, inputSchema={"json": tool_schema(function)["parameters"]})
+
+
 def run(job: Job, endpoint: Endpoint) -> Any:
     """Return Strands' answer to the job."""
-    from strands import Agent, tool
+    from strands import Agent
 
     agent = Agent(
         _model(job, endpoint),
         messages=[{"role": turn.role, "content": [{"text": turn.text}]} for turn in job.history],
-        tools=list(map(tool, job.tools)),
+        tools=list(map(_as_tool, job.tools)),
         system_prompt=job.instructions,
         callback_handler=None,
     )

@@ -122,7 +122,6 @@ def test_a_task_file_is_recorded_blamed_and_replayed(framework, agtrace, shared,
     blamed = [(cause["kind"], cause["source"]["file"]) for cause in diff["causes"] if cause["source"]]
     if hidden := HIDDEN_TEXT[framework]:
         assert any(kind == hidden[0] and file.startswith(hidden[1]) for kind, file in blamed), blamed
-        assert get_adapter(framework).advice[0].text in diff["advice"]
     else:
         assert "instructions" not in [cause["kind"] for cause in diff["causes"]]
 
@@ -152,3 +151,16 @@ def test_a_conversation_that_the_server_keeps_is_counted_whole(agtrace, shared):
     agtrace("record", "agent-framework", "base", *WITH_PYTEST, "--api", "responses")
     diff = json.loads(agtrace("diff", "agent-framework", "base", "--json").stdout)
     assert "unexplained" not in str(diff["causes"]) and diff["multiple"] > 1
+
+
+def test_crewai_pays_to_convert_a_typed_answer_and_its_advice_is_shown(agtrace, shared, tmp_path):
+    shared.make("crewai", *WITH_PYTEST)
+    (tmp_path / "job.py").write_text(
+        "import agtrace\ndef look(): return 'Rain.'\n"
+        "TASK = agtrace.Task(tools=[look], samples=[{'input': 'Well?'}], "
+        "output_schema={'properties': {'sky': {'type': 'string'}}})"
+    )
+    agtrace("record", "crewai", "base", *WITH_PYTEST, "--task", "job.py")
+    diff = json.loads(agtrace("diff", "crewai", "base", "--json").stdout)
+    assert (diff["a"]["calls"], diff["b"]["calls"]) == (3, 2)
+    assert get_adapter("crewai").advice[0].text in diff["advice"]
