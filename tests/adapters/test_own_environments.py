@@ -153,7 +153,7 @@ def test_a_conversation_that_the_server_keeps_is_counted_whole(agtrace, shared):
     assert "unexplained" not in str(diff["causes"]) and diff["multiple"] > 1
 
 
-def test_crewai_pays_to_convert_a_typed_answer_and_its_advice_is_shown(agtrace, shared, tmp_path):
+def test_crewai_pays_to_convert_a_typed_answer(agtrace, shared, tmp_path):
     shared.make("crewai", *WITH_PYTEST)
     (tmp_path / "job.py").write_text(
         "import agtrace\ndef look(): return 'Rain.'\n"
@@ -163,4 +163,10 @@ def test_crewai_pays_to_convert_a_typed_answer_and_its_advice_is_shown(agtrace, 
     agtrace("record", "crewai", "base", *WITH_PYTEST, "--task", "job.py")
     diff = json.loads(agtrace("diff", "crewai", "base", "--json").stdout)
     assert (diff["a"]["calls"], diff["b"]["calls"]) == (3, 2)
+
+
+def test_the_advice_for_a_hidden_prompt_is_shown(agtrace, shared):
+    shared.make("crewai", *WITH_PYTEST)
+    agtrace("record", "crewai", "base", *WITH_PYTEST)
+    diff = json.loads(agtrace("diff", "crewai", "base", "--json").stdout)
     assert get_adapter("crewai").advice[0].text in diff["advice"]
