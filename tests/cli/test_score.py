@@ -205,3 +205,11 @@ def test_a_run_with_a_gap_says_so_and_is_not_on_the_frontier(tmp_path, score):
     assert found["frontier"]["runs"] == ["cheap"]
     for form in ("text", "markdown"):
         assert "holed: 1 model call got an error" in said(score(*names, "--format", form))
+
+
+def test_every_command_refuses_an_option_that_a_task_file_lacks_alike(agtrace, tmp_path):
+    (tmp_path / "job.py").write_text('import agtrace\nTASK = agtrace.Task(samples=[{"input": "Who?"}])')
+    assert agtrace("record", "minagent", "--task", "job.py").returncode == 0
+    for command in ("score", "report", "export -o trace.json"):
+        refused = agtrace(*command.split(), "minagent", "--scorer", "exact")
+        assert refused.returncode == 2 and "--scorer does not apply to the task 'job'" in refused.stderr
