@@ -21,6 +21,7 @@ from agtrace.adapters.registry import framework_name, get_adapter, install_advic
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import UsageError
+from agtrace.otel import conventions
 from agtrace.providers.reply import Usage
 from agtrace.recorder.child import install_hooks
 from agtrace.recorder.lifecycle import SessionResult
@@ -58,18 +59,19 @@ class Solver:
         """Return a context that is one span, or that does nothing if no spans are kept."""
         if self.spans is None:
             return contextlib.nullcontext()
-        return self.spans.span(f"{operation} {name}", {"gen_ai.operation.name": operation, **attributes})
+        return self.spans.span(f"{operation} {name}", {conventions.OPERATION: operation, **attributes})
 
     def run_span(self) -> AbstractContextManager[Any]:
         """Return the context of the span around all the samples."""
-        name = f"{self.framework}/{self.task.name}"
-        return self.span("invoke_workflow", name, {"gen_ai.workflow.name": name})
+        if self.spans is None:
+            return contextlib.nullcontext()
+        return self.spans.span(*conventions.workflow(f"{self.framework}/{self.task.name}"))
 
     def sample_span(self, planned: PlannedSample) -> AbstractContextManager[Any]:
         """Return the context of the span around one sample."""
         if self.spans is None:
             return contextlib.nullcontext()
-        attributes = {"agtrace.sample.key": planned.key, "agtrace.sample.repeat": planned.repeat}
+        attributes = {conventions.SAMPLE_KEY: planned.key, "agtrace.sample.repeat": planned.repeat}
         return self.spans.span(f"sample {planned.key}", attributes)
 
     def solve(self, planned: PlannedSample, span: Any) -> SampleRecord:
@@ -198,7 +200,7 @@ def _set_environment(adapter: Adapter, endpoints: Sequence[Endpoint]) -> None:
 
 
 class _Attempt:
-    """An _Attempt is one go at one sample. It notes what the task gave the framework, for blame."""
+    """An _Attempt is one try at one sample. It notes what the task gave the framework, for blame."""
 
     def __init__(self, solver: Solver, sample: Sample) -> None:
         self._solver = solver
