@@ -8,10 +8,10 @@ from agtrace.billing.prices import BillItem, Prices, Rates
 from agtrace.billing.tokens import tokenizer
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.cassettes.gaps import Gap
+from agtrace.cassettes.json_values import string
 from agtrace.cassettes.manifest import Replies
 from agtrace.providers.call import Call
 from agtrace.providers.reply import STANDARD, Reply, Usage
-from agtrace.providers.values import string
 
 Basis = Literal["billed", "counted", "scripted"]
 """`billed`: the provider reported it. `counted`: by agtrace. `scripted`: counted, and no model replied."""
@@ -23,7 +23,7 @@ UNPRICED = "unpriced"
 
 @dataclass(frozen=True)
 class Bill:
-    """A Bill is what one call used and cost. Get one from `bill_of`, or from `bill_for` for other usage.
+    """A Bill is what one call used and cost. Get one from `bill_of` or `bill_with_usage`.
 
     `items` always sum to `cost`. If a token's rate is not known, there are no rates, and the cost is None
     unless the reply states it. If only a fee is not known, the cost leaves it out. Either way `gaps` says so,
@@ -78,7 +78,7 @@ def bill_of(call: CountedCall, replies: Replies, prices: Prices) -> Bill:
             *(tool.name + tool.arguments for tool in call.reply.tool_calls),
         ]
         usage = replace(usage, output_tokens=sum(tokenizer.count(text, call.model) for text in written))
-    bill = bill_for(call, usage, replies, prices)
+    bill = bill_with_usage(call, usage, replies, prices)
     if usage is not reported or replies == "scripted" or call.exchange.lacks("bill"):
         return bill
     if (stated_cost := call.reply.charges.stated_cost) is not None:
@@ -86,7 +86,7 @@ def bill_of(call: CountedCall, replies: Replies, prices: Prices) -> Bill:
     return replace(bill, basis="billed")
 
 
-def bill_for(
+def bill_with_usage(
     call: Call, usage: Usage, replies: Replies, prices: Prices, *, model: str = "", tier: str = ""
 ) -> Bill:
     """Return what the call would cost with this usage and, if given, on another model or service tier.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from agtrace.billing.bill import Bill, bill_for, bill_of
+from agtrace.billing.bill import Bill, bill_of, bill_with_usage
 from agtrace.billing.cache.prediction import CachePrediction
 from agtrace.billing.cache.request import Scale
 from agtrace.billing.cache.simulator import CacheSimulator
@@ -111,10 +111,10 @@ class DriftPricer:
                 old.usage, output_tokens=usage.output_tokens, reasoning_tokens=usage.reasoning_tokens
             )
         if not has_same_prices(call, recorded):
-            return bill_for(call, usage, "drift", self._prices, model=other_model(call, recorded))
+            return bill_with_usage(call, usage, "drift", self._prices, model=other_model(call, recorded))
         if usage == old.usage:
             return replace(old, basis="counted")
-        new = bill_for(call, usage, "live", self._prices)
+        new = bill_with_usage(call, usage, "live", self._prices)
         listed = replace(old, stated_cost=None).cost
         if old.stated_cost is not None and listed and new.cost is not None:
             return replace(new, stated_cost=old.stated_cost * new.cost / listed)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import repeat, tee
 from typing import NamedTuple, TypeVar
 
-from agtrace.billing.bill import Bill, bill_for, bill_of
+from agtrace.billing.bill import Bill, bill_of, bill_with_usage
 from agtrace.billing.cache.prediction import CachePrediction
 from agtrace.billing.cache.simulator import CacheSimulator
 from agtrace.billing.drift import DriftPricer, RecordedBills, has_same_prices, is_covered_by, other_model
@@ -156,7 +156,7 @@ class CallPricer:
         if recorded and has_same_prices(call, recorded):
             replies = "live"  # the reply still names the model behind an alias
         model = other_model(call, recorded) if recorded else ""
-        bill = bill_for(call, predicted.applied_to(usage), replies, self._prices, model=model)
+        bill = bill_with_usage(call, predicted.applied_to(usage), replies, self._prices, model=model)
         return Pricing(bill, predicted, _uses_cache(bill.usage))
 
 

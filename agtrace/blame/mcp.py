@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
 from agtrace.cassettes.exchange import Exchange
+from agtrace.cassettes.json_values import Json, obj, objects, string
 from agtrace.cassettes.sources import Source
 from agtrace.providers.events import read_events
 from agtrace.providers.registry import api_of
-from agtrace.providers.values import Json, obj, objects, string
 
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 

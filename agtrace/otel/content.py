@@ -7,8 +7,8 @@ import orjson
 
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.billing.tokens.pieces import Piece
+from agtrace.cassettes.json_values import compact, parse
 from agtrace.providers.reply import Reply
-from agtrace.providers.values import compact, parse
 
 MAX_BYTES = 2**20
 """The most content on one span. A backend refuses a whole batch that is too large."""

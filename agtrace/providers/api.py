@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from agtrace.cassettes.json_values import Json
 from agtrace.providers.prompt import Prompt
 from agtrace.providers.reply import Reply
-from agtrace.providers.values import Json
 
 
 @dataclass(frozen=True, slots=True)

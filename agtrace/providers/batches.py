@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from agtrace.cassettes.exchange import Exchange
+from agtrace.cassettes.json_values import Json, compact, number, obj, objects, parse, string
 from agtrace.providers.events import json_lines
-from agtrace.providers.values import Json, compact, number, obj, objects, parse, string
 
 _SUBMISSION = re.compile(
     r"(?P<base>.*?)(?:(?P<anthropic>/messages)?/batches|:(?P<gemini>batchGenerateContent|asyncBatchEmbedContent))"

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from agtrace.cassettes.json_values import Json, obj, objects, string
 from agtrace.providers.prompt import Block, CacheMark, CacheOptions, PlacedMark
-from agtrace.providers.values import Json, obj, objects, string
 
 
 def mark_on(fields: Json) -> CacheMark | None:

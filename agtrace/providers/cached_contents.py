@@ -3,10 +3,10 @@
 import re
 
 from agtrace.cassettes.exchange import Exchange
+from agtrace.cassettes.json_values import obj, parse, string
 from agtrace.providers.apis import gemini
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Prompt
-from agtrace.providers.values import obj, parse, string
 
 _CREATION = re.compile(r"[^?#]*/cachedContents/?($|[?#])")
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from agtrace.cassettes.compression import decompressed
 from agtrace.cassettes.exchange import Exchange, header
+from agtrace.cassettes.json_values import Json, as_text, obj, objects, parse, string
 from agtrace.cassettes.lacks import INPUT_LACKS
 from agtrace.errors import InputError
 from agtrace.providers.api import Api
@@ -18,7 +19,6 @@ from agtrace.providers.recent import RecentRequests
 from agtrace.providers.reply import BATCH, STANDARD, Reply, Usage
 from agtrace.providers.reply_builder import read_usage, tier_named, total
 from agtrace.providers.settings import normalised
-from agtrace.providers.values import Json, as_text, obj, objects, parse, string
 from agtrace.startup_cost import compile_on_use
 
 CallOutcome = Literal["answered", "abandoned", "broken", "refused", "unanswered"]

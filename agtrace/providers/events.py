@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import orjson
 
-from agtrace.providers.values import Json, obj, objects, parse, string
+from agtrace.cassettes.json_values import Json, obj, objects, parse, string
 
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 _PRELUDE = struct.Struct(">III")

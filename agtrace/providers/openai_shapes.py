@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from agtrace.cassettes.json_values import Json, compact, number, obj, objects, string
 from agtrace.providers.cache_marks import marked_blocks
 from agtrace.providers.prompt import Block, Media, Reasoning, Schema, Text
 from agtrace.providers.reply import Usage
 from agtrace.providers.reply_builder import media_tokens, read_usage, total
-from agtrace.providers.values import Json, compact, number, obj, objects, string
 
 _MEDIA_SOURCES = ("data", "file_data", "file_id", "file_url", "url")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from agtrace.providers.values import Json
+from agtrace.cassettes.json_values import Json
 
 Role = Literal["system", "user", "assistant"]
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import orjson
 
+from agtrace.cassettes.json_values import Json, array, obj, parse
 from agtrace.providers.api import Api
 from agtrace.providers.overlap import common_prefix
 from agtrace.providers.prompt import Message, PlacedMark, Prompt
-from agtrace.providers.values import Json, array, obj, parse
 
 SHORTEST_BYTES = 2**14
 """A smaller request is read faster whole."""

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from agtrace.cassettes.json_values import Json, as_text, compact, number, obj, parse, string
 from agtrace.providers.reply import STANDARD, Charges, MediaTokens, Reply, ToolCall, Usage
-from agtrace.providers.values import Json, as_text, compact, number, obj, parse, string
 
 MEDIA_KINDS = ("audio", "image", "video")
 _STILL_RUNNING = ("queued", "in_progress")

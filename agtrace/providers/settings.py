@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from agtrace.cassettes.json_values import TOO_DEEP, Json, compact, filled, obj, string
 from agtrace.providers.prompt import Prompt
-from agtrace.providers.values import TOO_DEEP, Json, compact, filled, obj, string
 
 _SAME_EVERYWHERE = (
     "stream",

@@ -1,7 +1,7 @@
 """This module gives each call in an Anthropic message thread the system prompt and tools that it inherits."""
 
+from agtrace.cassettes.json_values import Json, obj, string
 from agtrace.providers.call import Call
-from agtrace.providers.values import Json, obj, string
 
 _INHERITED = ("system", "tools", "mcp_servers")
 

@@ -4,9 +4,9 @@ import functools
 import re
 
 from agtrace.cassettes.exchange import Exchange, header
+from agtrace.cassettes.json_values import Json, obj, objects, parse, string
 from agtrace.providers.events import read_events
 from agtrace.providers.hosts import serves_models
-from agtrace.providers.values import Json, obj, objects, parse, string
 from agtrace.startup_cost import compile_on_use
 
 _FREE_ANYWHERE = compile_on_use(

@@ -7,9 +7,9 @@ identity, on any API. Only adding a cache mark or an image needs to know how an 
 from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
+from agtrace.cassettes.json_values import Json, array, compact, obj, objects, parse, stable_fields
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, CacheMark, Media, PlacedMark, Prompt, Text, ToolResult, ToolUse
-from agtrace.providers.values import Json, array, compact, obj, objects, parse, without_ids
 
 Dialect = Literal["anthropic", "chat", "responses", "gemini", "converse"]
 
@@ -130,7 +130,7 @@ class _RequestWriter:
             block = obj(container[key]) if type(container) is list else {}
             if (
                 block.keys().isdisjoint(("role", "text", "tool_use_id"))
-                and compact(without_ids(block)) == old
+                and compact(stable_fields(block)) == old
             ):
                 block.clear()
                 block |= {"type": "text", "text": new}

@@ -7,9 +7,9 @@ from itertools import compress, pairwise
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from agtrace.cassettes.json_values import array, obj, parse
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, Media, Message, Text, ToolResult, ToolUse
-from agtrace.providers.values import array, obj, parse
 from agtrace.replay.masks import Masks
 
 _MESSAGE_LISTS = ("messages", "input", "contents")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agtrace.billing.bill import bill_for, bill_of
+from agtrace.billing.bill import bill_of, bill_with_usage
 from agtrace.billing.prices import Prices
 from agtrace.providers.reply import Usage
 from tests.providers import wire
@@ -110,9 +110,9 @@ def test_fast_mode_and_a_fixed_region_cost_more(fields, cost):
 
 def test_other_usage_can_be_priced_on_another_model_and_tier():
     call = wire.call(RESPONSES, {"model": "gpt-4.1"}, response(usage=tokens(1, 1, cost=9)), started=RECORDED)
-    found = bill_for(call, Usage(8000, 1000), "live", Prices(), model="gpt-5", tier="batch")
+    found = bill_with_usage(call, Usage(8000, 1000), "live", Prices(), model="gpt-5", tier="batch")
     assert (found.model, found.basis, found.cost) == ("gpt-5", "counted", pytest.approx(0.01))
-    assert bill_for(
+    assert bill_with_usage(
         call, Usage(5000, 1000), "live", Prices(), model="claude-haiku-4-5"
     ).cost == pytest.approx(0.01)
 

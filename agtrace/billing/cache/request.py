@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 from agtrace.billing.cache.rules import CacheRules, Section
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.cassettes.exchange import Exchange, header
-from agtrace.providers.values import as_text
+from agtrace.cassettes.json_values import as_text
 
 Settings = tuple[tuple[str, str], ...]
 """The name and value of each setting that is part of a prefix."""

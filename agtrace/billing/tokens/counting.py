@@ -7,7 +7,7 @@ from operator import attrgetter, itemgetter
 from cachetools import LRUCache
 
 from agtrace.billing.tokens.declarations import declared_pieces
-from agtrace.billing.tokens.families import family_for
+from agtrace.billing.tokens.families import model_and_family
 from agtrace.billing.tokens.family import Family, texts_in
 from agtrace.billing.tokens.layout import BlockLayout
 from agtrace.billing.tokens.pieces import Piece, scaled_to
@@ -95,7 +95,7 @@ class CallCounter:
 
     def count(self, call: Call) -> CountedCall:
         """Return the call with its pieces."""
-        model, family = family_for(call, counted=self._counted)
+        model, family = model_and_family(call, counted=self._counted)
         conversations = self._conversations
         if call.prompt.continues:
             turns = conversations.continued(call.prompt, model, family)

@@ -7,8 +7,8 @@ from cachetools import LRUCache, cached
 from agtrace.billing.tokens.family import Family
 from agtrace.billing.tokens.makers import typescript
 from agtrace.billing.tokens.pieces import Piece
+from agtrace.cassettes.json_values import TOO_DEEP, compact
 from agtrace.providers.prompt import Prompt, Schema
-from agtrace.providers.values import TOO_DEEP, compact
 
 
 def _cache_key(tools: list[Schema], family: Family, *, legacy: bool = False) -> tuple[object, ...]:

@@ -22,7 +22,7 @@ def family_of(model: str, api: str = "chat", *, vertex: bool = False) -> Family:
     return named_family(model, is_open=not _CLOSED_MODEL.search(model)) or _own_family(model, api, vertex)
 
 
-def family_for(call: Call, *, counted: bool = True) -> tuple[str, Family]:
+def model_and_family(call: Call, *, counted: bool = True) -> tuple[str, Family]:
     """Return the model that a call went to, and its rules.
 
     With `counted=False`, the rules give the same pieces and take every text for no tokens.

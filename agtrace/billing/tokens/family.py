@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 from agtrace.billing.tokens.vocabularies import UNPUBLISHED, Vocabulary
+from agtrace.cassettes.json_values import compact, parse, spaced
 from agtrace.providers.prompt import Message, Prompt, Reasoning, Schema, Text, ToolResult, ToolUse
-from agtrace.providers.values import compact, parse, spaced
 
 
 class AnsweredCall(NamedTuple):

@@ -8,8 +8,8 @@ from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from agtrace.billing.tokens.pieces import Piece
+from agtrace.cassettes.json_values import compact
 from agtrace.providers.prompt import Block, CacheMark, Prompt, Reasoning, Role
-from agtrace.providers.values import compact
 
 
 class PromptBlock(NamedTuple):

@@ -6,9 +6,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from agtrace.cassettes.json_values import as_text, obj
 from agtrace.cassettes.traces.records import Attributes
 from agtrace.cassettes.traces.span_call import SpanCall, SpanTokens
-from agtrace.cassettes.traces.values import first, mapping, name_in, structured, text_from
+from agtrace.cassettes.traces.values import first, name_in, structured
 
 MEDIA_PARTS = ("blob", "uri", "file")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
@@ -26,7 +27,7 @@ class BodyWriter(NamedTuple):
 
 def function_in(tool: Attributes) -> Attributes | None:
     """Return a tool's name, description and parameters, or None if its definition has no schema."""
-    fields = mapping(tool.get("function")) or tool
+    fields = obj(tool.get("function")) or tool
     if type(schema := structured(first(fields, *_SCHEMA_KEYS))) is not dict:
         return None
     given = {name: fields[name] for name in ("name", "description", "strict") if fields.get(name)}
@@ -46,16 +47,16 @@ def _media_address(part: Attributes) -> str:
 def _result(part: Attributes) -> Any:
     """Return a tool's result as text, or as the blocks of text in which it was sent."""
     result = first(part, "response", "result")
-    if type(result) is list and result and all(type(mapping(block).get("text")) is str for block in result):
+    if type(result) is list and result and all(type(obj(block).get("text")) is str for block in result):
         return [{"type": "text", "text": block["text"]} for block in result]
-    return text_from(result)
+    return as_text(result)
 
 
 def _openai_content(parts: list[Attributes]) -> str | list[Attributes]:
     blocks: list[Attributes] = []
     for part in parts:
         if (kind := part.get("type")) == "text":
-            if text := text_from(part.get("content")):
+            if text := as_text(part.get("content")):
                 blocks.append({"type": "text", "text": text})
         elif kind in MEDIA_PARTS and part.get("modality") == "image":
             blocks.append({"type": "image_url", "image_url": {"url": _media_address(part)}})
@@ -65,7 +66,7 @@ def _openai_content(parts: list[Attributes]) -> str | list[Attributes]:
 
 
 def _function_call(part: Attributes) -> Attributes:
-    return {"name": part.get("name"), "arguments": text_from(part.get("arguments"))}
+    return {"name": part.get("name"), "arguments": as_text(part.get("arguments"))}
 
 
 def _chat_messages(role: str, parts: list[Attributes], name: Any = None) -> list[Attributes]:
@@ -78,7 +79,7 @@ def _chat_messages(role: str, parts: list[Attributes], name: Any = None) -> list
             called = {"id": part.get("id"), "type": "function", "function": _function_call(part)}
             message.setdefault("tool_calls", []).append(called)
         elif kind == "reasoning":
-            message["reasoning_content"] = text_from(part.get("content"))
+            message["reasoning_content"] = as_text(part.get("content"))
     if content := _openai_content(parts):
         message["content"] = content
     if message:
@@ -148,7 +149,7 @@ def _claude_blocks(parts: list[Attributes]) -> list[Attributes]:
     blocks: list[Attributes] = []
     for part in parts:
         if (kind := part.get("type")) == "text":
-            if text := text_from(part.get("content")):
+            if text := as_text(part.get("content")):
                 blocks.append({"type": "text", "text": text})
         elif kind == "tool_call":
             given = structured(part.get("arguments")) or {}
@@ -158,7 +159,7 @@ def _claude_blocks(parts: list[Attributes]) -> list[Attributes]:
         elif kind == "tool_call_response":
             blocks.append({"type": "tool_result", "tool_use_id": part.get("id"), "content": _result(part)})
         elif kind == "reasoning":
-            blocks.append({"type": "thinking", "thinking": text_from(part.get("content"))})
+            blocks.append({"type": "thinking", "thinking": as_text(part.get("content"))})
         elif kind in MEDIA_PARTS:
             form = "image" if part.get("modality") == "image" else "document"
             blocks.append({"type": form, "source": {"type": "url", "url": _media_address(part)}})

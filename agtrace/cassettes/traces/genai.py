@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from agtrace.cassettes.json_values import obj
 from agtrace.cassettes.traces.messages import message_from, text_part
 from agtrace.cassettes.traces.records import Attributes, NamedValues, TraceSpan
 from agtrace.cassettes.traces.span_call import SpanCall, tokens_in
-from agtrace.cassettes.traces.values import first, mapping, mappings, name_in, structured
+from agtrace.cassettes.traces.values import first, mappings, name_in, structured
 
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 """The event that repeats a span's attributes, with the content."""
@@ -91,7 +92,7 @@ def _read_content(call: SpanCall, attributes: Attributes) -> None:
 def _read_message_events(call: SpanCall, events: Sequence[NamedValues]) -> None:
     for name, values in events:
         # The fields are a log record's body or an event's attributes, or else JSON in one of those.
-        fields = mapping(structured(first(values, "gen_ai.event.content", "body"))) or values
+        fields = obj(structured(first(values, "gen_ai.event.content", "body"))) or values
         if name in MESSAGE_EVENTS:
             call.messages.append(message_from(fields, MESSAGE_EVENTS[name]))
         elif name == "gen_ai.choice" and not fields.get("index") and call.reply is None:

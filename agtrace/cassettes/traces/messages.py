@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from agtrace.cassettes.json_values import obj
 from agtrace.cassettes.traces.records import Attributes
-from agtrace.cassettes.traces.values import first, mapping, mappings, name_in, structured
+from agtrace.cassettes.traces.values import first, mappings, name_in, structured
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 
@@ -49,9 +50,9 @@ def _is_block(block: Attributes) -> bool:
 def _part(block: Attributes) -> Attributes:
     kind = name_in(block, "type")
     if kind in ("tool_use", "tool_call") or "toolUse" in block:
-        return _tool_call(mapping(first(block, "tool_call", "toolUse")) or block)
+        return _tool_call(obj(first(block, "tool_call", "toolUse")) or block)
     if kind == "tool_result" or "toolResult" in block:
-        result = mapping(block.get("toolResult")) or block
+        result = obj(block.get("toolResult")) or block
         return _result(first(result, "tool_use_id", "toolUseId"), result.get("content"))
     if kind in ("thinking", "reasoning"):
         return {"type": "reasoning", "content": first(block, "thinking", "text")}
@@ -59,15 +60,15 @@ def _part(block: Attributes) -> Attributes:
         return text_part(block["text"])
     if "image" in kind:
         image = first(block, "image_url", "image", "source")
-        image = mapping(image).get("image", image)
+        image = obj(image).get("image", image)
         address = first(image, "url", "data") if type(image) is dict else image
         return {"type": "uri", "modality": "image", "uri": address}
     return {"type": kind}
 
 
 def _tool_call(call: Attributes) -> Attributes:
-    call = mapping(call.get("tool_call")) or call
-    function = mapping(call.get("function")) or call
+    call = obj(call.get("tool_call")) or call
+    function = obj(call.get("function")) or call
     return {
         "type": "tool_call",
         "id": first(call, "id", "toolUseId"),

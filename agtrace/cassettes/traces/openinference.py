@@ -5,10 +5,11 @@ The instrumentations of OpenAI's and Anthropic's clients also keep the request a
 
 from typing import Any
 
+from agtrace.cassettes.json_values import obj
 from agtrace.cassettes.traces.messages import message_from, text_part
 from agtrace.cassettes.traces.records import Attributes, TraceSpan
 from agtrace.cassettes.traces.span_call import SpanCall, tokens_in
-from agtrace.cassettes.traces.values import first, mapping, mappings, name_in, structured, unflattened
+from agtrace.cassettes.traces.values import first, mappings, name_in, structured, unflattened
 
 _CLIENTS = {
     "openinference.instrumentation.openai": "chat",
@@ -27,7 +28,7 @@ def is_call(attributes: Attributes) -> bool:
 
 def read(span: TraceSpan, attributes: Attributes) -> SpanCall:
     """Return the call that the span reports."""
-    parameters = mapping(
+    parameters = obj(
         structured(first(attributes, "llm.invocation_parameters", "embedding.invocation_parameters"))
     )
     call = SpanCall(
@@ -54,8 +55,8 @@ def read(span: TraceSpan, attributes: Attributes) -> SpanCall:
 
 def _read_bodies(call: SpanCall, attributes: Attributes, client: str) -> None:
     sent, received = name_in(attributes, "input.value"), name_in(attributes, "output.value")
-    request = mapping(structured(sent))
-    response = mapping(structured(received))
+    request = obj(structured(sent))
+    response = obj(structured(received))
     is_responses = "input" in request or response.get("object") == "response"
     call.api = call.api or ("responses" if is_responses else client)
     if "model" in request and ("messages" in request or "input" in request) and _HIDDEN not in sent:
@@ -69,12 +70,12 @@ def _read_prompt(call: SpanCall, span: TraceSpan, attributes: Attributes) -> Non
     call.messages = _messages(attributes, "llm.input_messages.")
     if call.api == "embeddings":
         rows = mappings(unflattened(attributes, "embedding.embeddings."))
-        parts = [text_part(_shown(mapping(row.get("embedding")).get("text"))) for row in rows]
+        parts = [text_part(_shown(obj(row.get("embedding")).get("text"))) for row in rows]
         call.messages = [{"role": "user", "parts": parts}] if parts else []
     schemas = (
-        mapping(row.get("tool")).get("json_schema") for row in mappings(unflattened(attributes, "llm.tools."))
+        obj(row.get("tool")).get("json_schema") for row in mappings(unflattened(attributes, "llm.tools."))
     )
-    call.tools = [mapping(structured(schema)) for schema in schemas]
+    call.tools = [obj(structured(schema)) for schema in schemas]
     # A limit on the length of attributes shows only in one that holds JSON.
     sent = name_in(attributes, "input.value")
     call.is_cut = span.is_cut or (sent.startswith("{") and structured(sent) is None)
@@ -83,8 +84,8 @@ def _read_prompt(call: SpanCall, span: TraceSpan, attributes: Attributes) -> Non
 def _messages(attributes: Attributes, prefix: str) -> list[Attributes]:
     messages = []
     for row in mappings(unflattened(attributes, prefix)):
-        message = mapping(row.get("message"))
-        blocks = [mapping(each.get("message_content")) | each for each in mappings(message.get("contents"))]
+        message = obj(row.get("message"))
+        blocks = [obj(each.get("message_content")) | each for each in mappings(message.get("contents"))]
         for block in blocks:
             if "text" in block:
                 block["text"] = _shown(block["text"])

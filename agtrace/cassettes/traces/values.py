@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import orjson
-
-from agtrace.cassettes.exact_json import repaired
+from agtrace.cassettes.json_values import number, parse
 from agtrace.cassettes.traces.records import Attributes
 
 _MOST_SEGMENTS = 12
@@ -33,25 +31,12 @@ def count_in(attributes: Attributes, *keys: str) -> int | None:
     value = first(attributes, *keys)
     if type(value) is str and value.isdecimal() and len(value) < 16:
         return int(value)
-    return int(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
+    return number(value)
 
 
 def structured(value: Any) -> Any:
     """Return the value that a string holds as JSON, None if it holds none, or any other value as it is."""
-    if type(value) is not str:
-        return value
-    try:
-        return orjson.loads(value)
-    except orjson.JSONDecodeError:
-        try:
-            return orjson.loads(repaired(value))
-        except (ValueError, RecursionError):
-            return None
-
-
-def mapping(value: Any) -> Attributes:
-    """Return the value if it is a dictionary, and otherwise an empty one."""
-    return value if type(value) is dict else {}
+    return parse(value) if type(value) is str else value
 
 
 def mappings(value: Any) -> list[Attributes]:
@@ -60,11 +45,6 @@ def mappings(value: Any) -> list[Attributes]:
         numbered = [key for key in value if key.isdecimal() and len(key) < 10]
         value = [value[key] for key in sorted(numbered, key=int)]
     return [item for item in value if type(item) is dict] if type(value) is list else []
-
-
-def text_from(value: Any) -> str:
-    """Return a string as it is, None as nothing, and any other value as JSON."""
-    return value if type(value) is str else "" if value is None else orjson.dumps(value).decode()
 
 
 def unflattened(attributes: Attributes, prefix: str) -> Attributes:

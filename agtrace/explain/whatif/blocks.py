@@ -3,40 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from operator import is_
-from typing import TypeVar
 
 from agtrace.billing.tokens.family import texts_in
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, Prompt, Text, ToolResult
-
-V = TypeVar("V")
 
 PromptEdit = Callable[[Prompt, Call], Prompt]
 """A PromptEdit returns a call's prompt, as earlier edits left it, with one more change.
 
 It may change texts, tools and marks, and add images after a list of blocks. It removes no block or message.
 """
-
-_MAX_MEMO_CHARACTERS = 2**23
-
-
-def remembered(function: Callable[[str], V]) -> Callable[[str], V]:
-    """Return a function that calls this one once for each text that a conversation keeps sending."""
-    return _Memo(function).__getitem__  # a known text then runs no Python code
-
-
-class _Memo(dict[str, V]):
-    def __init__(self, function: Callable[[str], V]) -> None:
-        self._function, self._characters = function, 0
-        self._old: dict[str, V] = {}
-
-    def __missing__(self, text: str) -> V:
-        if self._characters > _MAX_MEMO_CHARACTERS:
-            self._old, self._characters = dict(self), 0
-            self.clear()
-        self._characters += len(text) + 200
-        value = self[text] = self._old[text] if text in self._old else self._function(text)
-        return value
 
 
 def with_blocks(prompt: Prompt, edit: Callable[[list[Block], str], list[Block]]) -> Prompt:

@@ -13,6 +13,7 @@ from agtrace.cassettes import exact_json
 from agtrace.cassettes.draft import open_draft
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.interaction import HEADER, to_line
+from agtrace.cassettes.json_values import TOO_DEEP, compact
 from agtrace.cassettes.lacks import CACHE_LACKS
 from agtrace.cassettes.manifest import MANIFEST, Manifest
 from agtrace.cassettes.run import Run
@@ -29,7 +30,6 @@ from agtrace.providers.batches import submitted_url
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Prompt
 from agtrace.providers.registry import call_of, calls_in
-from agtrace.providers.values import TOO_DEEP, compact
 from agtrace.providers.writing import request_with
 
 _SAME_REPLIES = (

@@ -13,6 +13,7 @@ import orjson
 from aiohttp import WSMsgType, web
 from yarl import URL
 
+from agtrace.cassettes.json_values import obj, parse
 from agtrace.cassettes.limits import MAX_BODY_BYTES
 from agtrace.errors import AgtraceError
 from agtrace.intercept import scope
@@ -21,7 +22,6 @@ from agtrace.intercept.guard import address_of
 from agtrace.intercept.proxy.headers import end_to_end, listed
 from agtrace.intercept.proxy.network import Network, until_first
 from agtrace.providers.registry import api_of
-from agtrace.providers.values import obj, parse
 from agtrace.replay.playback import Playback
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "error")

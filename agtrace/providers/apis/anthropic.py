@@ -3,6 +3,17 @@
 import itertools
 from typing import Any
 
+from agtrace.cassettes.json_values import (
+    Json,
+    as_text,
+    compact,
+    number,
+    obj,
+    objects,
+    parse,
+    stable_fields,
+    string,
+)
 from agtrace.providers.api import Api
 from agtrace.providers.cache_marks import marked_blocks, read_cache_options, tool_marks
 from agtrace.providers.prompt import (
@@ -21,7 +32,6 @@ from agtrace.providers.prompt import (
 from agtrace.providers.reply import OtherAttempt, Reply, Usage
 from agtrace.providers.reply_builder import ReplyBuilder, read_usage, total
 from agtrace.providers.settings import read_settings, tool_choice
-from agtrace.providers.values import Json, as_text, compact, number, obj, objects, parse, string, without_ids
 
 # A refusal that comes before any output is free, except in these categories.
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
@@ -48,7 +58,7 @@ def _leaf(block: Json) -> Block:
         return Media("file", data or as_text(source))
     if kind in ("container_upload", "tool_addition", "tool_reference", "web_search_result"):
         return Unseen()
-    return Text(compact(without_ids(block)))
+    return Text(compact(stable_fields(block)))
 
 
 def _block(block: Json) -> Block:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agtrace.cassettes.json_values import Json, as_text, number, obj, objects, parse, string
 from agtrace.providers.api import Api
 from agtrace.providers.apis import anthropic, chat, cohere
 from agtrace.providers.prompt import (
@@ -22,7 +23,6 @@ from agtrace.providers.prompt import (
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import ReplyBuilder, read_usage, total
 from agtrace.providers.settings import read_settings, tool_choice
-from agtrace.providers.values import Json, as_text, number, obj, objects, parse, string
 
 _NATIVE_TEXT = ("generation", "outputText", "text")
 _NATIVE_FINISH_REASON = ("stop_reason", "completionReason", "finish_reason", "reason")

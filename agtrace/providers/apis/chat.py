@@ -1,5 +1,6 @@
 """This module reads OpenAI's Chat Completions, and the many servers that copy it."""
 
+from agtrace.cassettes.json_values import Json, as_text, number, obj, objects, string
 from agtrace.providers.api import Api
 from agtrace.providers.cache_marks import mark_on, read_cache_options, tool_marks
 from agtrace.providers.openai_shapes import read_content, read_format, read_openai_usage, read_tools, text_of
@@ -7,7 +8,6 @@ from agtrace.providers.prompt import Block, Message, Prompt, Reasoning, ToolResu
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import ReplyBuilder
 from agtrace.providers.settings import read_settings, tool_choice
-from agtrace.providers.values import Json, as_text, number, obj, objects, string
 
 
 def invocation(call: Json) -> tuple[str, str]:

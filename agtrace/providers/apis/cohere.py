@@ -1,5 +1,6 @@
 """This module reads Cohere's own APIs: chat in versions 1 and 2, and generate."""
 
+from agtrace.cassettes.json_values import Json, array, as_text, number, obj, objects, string
 from agtrace.providers.api import Api
 from agtrace.providers.apis import chat
 from agtrace.providers.openai_shapes import read_content
@@ -7,7 +8,6 @@ from agtrace.providers.prompt import Block, Message, Prompt, Schema, Text, ToolR
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import ReplyBuilder, read_usage
 from agtrace.providers.settings import read_settings, tool_choice
-from agtrace.providers.values import Json, array, as_text, number, obj, objects, string
 
 
 def _version_1_message(turn: Json) -> Message:

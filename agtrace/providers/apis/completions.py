@@ -1,10 +1,10 @@
 """This module reads OpenAI's older text Completions, whose replies are shaped like Chat's."""
 
+from agtrace.cassettes.json_values import Json, array
 from agtrace.providers.api import Api
 from agtrace.providers.apis import chat
 from agtrace.providers.prompt import Prompt
 from agtrace.providers.settings import read_settings
-from agtrace.providers.values import Json, array
 
 
 def read_prompt(request: Json) -> Prompt:

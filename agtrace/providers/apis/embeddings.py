@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from agtrace.cassettes.json_values import Json, obj, objects
 from agtrace.providers.api import Api
 from agtrace.providers.apis.gemini import by_modality
 from agtrace.providers.prompt import Prompt
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import ReplyBuilder, media_tokens, read_usage, total
 from agtrace.providers.settings import read_settings
-from agtrace.providers.values import Json, obj, objects
 
 _HOLD_TEXT = (
     *("input", "inputs", "texts", "inputText", "requests", "instances"),

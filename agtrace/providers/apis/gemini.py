@@ -4,6 +4,7 @@ import functools
 import re
 from typing import Any
 
+from agtrace.cassettes.json_values import Json, array, as_text, number, obj, objects, string
 from agtrace.providers.api import Api
 from agtrace.providers.prompt import (
     Block,
@@ -22,7 +23,6 @@ from agtrace.providers.prompt import (
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import ReplyBuilder, media_tokens, read_usage, total
 from agtrace.providers.settings import read_settings, tool_choice
-from agtrace.providers.values import Json, array, as_text, number, obj, objects, string
 
 # Google's client may ask for enums as numbers.
 _MODALITIES = {2: "image", 3: "video", 4: "audio"}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agtrace.cassettes.json_values import Json, as_text, number, obj, objects, parse, string
 from agtrace.providers.api import Api
 from agtrace.providers.apis.gemini import billed_searches, by_modality
 from agtrace.providers.openai_shapes import read_tools
@@ -22,7 +23,6 @@ from agtrace.providers.prompt import (
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import MEDIA_KINDS, ReplyBuilder, media_tokens, read_usage, total
 from agtrace.providers.settings import read_settings, tool_choice
-from agtrace.providers.values import Json, as_text, number, obj, objects, parse, string
 
 
 def _leaf(item: Json) -> Block:

@@ -1,9 +1,9 @@
 """This module reads Mistral's models on Vertex AI, which take Chat and Completions bodies at another path."""
 
+from agtrace.cassettes.json_values import Json
 from agtrace.providers.api import Api
 from agtrace.providers.apis import chat, completions
 from agtrace.providers.prompt import Prompt
-from agtrace.providers.values import Json
 
 
 def read_prompt(request: Json) -> Prompt:

@@ -1,5 +1,6 @@
 """This module reads Ollama's own chat and generate APIs."""
 
+from agtrace.cassettes.json_values import Json, array, obj, objects, string
 from agtrace.providers.api import Api
 from agtrace.providers.apis.chat import invocation
 from agtrace.providers.openai_shapes import read_tools
@@ -18,7 +19,6 @@ from agtrace.providers.prompt import (
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import ReplyBuilder, read_usage
 from agtrace.providers.settings import read_settings
-from agtrace.providers.values import Json, array, obj, objects, string
 
 
 def _message(message: Json) -> Message:

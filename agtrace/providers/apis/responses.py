@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from agtrace.cassettes.json_values import TOO_DEEP, Json, as_text, compact, number, obj, objects, string
 from agtrace.providers.api import Api
 from agtrace.providers.cache_marks import read_cache_options, tool_marks
 from agtrace.providers.openai_shapes import read_content, read_format, read_openai_usage, read_tools, text_of
@@ -18,7 +19,6 @@ from agtrace.providers.prompt import (
 from agtrace.providers.reply import OtherAttempt, Reply
 from agtrace.providers.reply_builder import ReplyBuilder
 from agtrace.providers.settings import read_settings, tool_choice
-from agtrace.providers.values import TOO_DEEP, Json, as_text, compact, number, obj, objects, string
 
 _CALLS = ("function_call", "custom_tool_call")
 _TOOLS_WITH_FEES = {

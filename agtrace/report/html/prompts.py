@@ -7,12 +7,12 @@ from dataclasses import replace
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.compression import decompressed
+from agtrace.cassettes.json_values import compact
 from agtrace.errors import InputError
 from agtrace.explain.calls import ExplainedCall, FailedAttempt
 from agtrace.explain.parts import DESCRIBED, Part
 from agtrace.explain.split_pieces import PieceSplitter, SplitPiece
 from agtrace.providers.overlap import common_prefix
-from agtrace.providers.values import compact
 from agtrace.redaction.redactor import Redactor
 from agtrace.report import words
 from agtrace.report.html.records import Records

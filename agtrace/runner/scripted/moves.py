@@ -12,8 +12,8 @@ from typing import Any
 
 import orjson
 
+from agtrace.cassettes.json_values import obj
 from agtrace.providers.prompt import Prompt, Schema, ToolUse
-from agtrace.providers.values import obj
 from agtrace.tasks.protocol import Script
 
 

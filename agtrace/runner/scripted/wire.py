@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from agtrace.providers.values import Json
+from agtrace.cassettes.json_values import Json
 from agtrace.runner.scripted.moves import Move
 
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from agtrace.billing.tokens import vocabularies
 from agtrace.billing.tokens.family import AnsweredCall, DeclarationFraming, Family, texts_in
+from agtrace.cassettes.json_values import Json, indented, obj, parse, spaced
 from agtrace.providers.prompt import Message, Prompt, Reasoning, Schema, ToolResult, ToolUse
-from agtrace.providers.values import Json, indented, obj, parse, spaced
 
 _EDGE_CHARACTERS = 24
 # Bills give only the sums of these, so how they are shared between calls and results is a guess.

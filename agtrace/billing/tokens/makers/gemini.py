@@ -8,8 +8,8 @@ from typing import Any, Literal
 from agtrace.billing.tokens.family import AnsweredCall, Family
 from agtrace.billing.tokens.makers import python_stubs
 from agtrace.billing.tokens.vocabularies import GEMINI
+from agtrace.cassettes.json_values import Json, array, indented, obj, parse, string
 from agtrace.providers.prompt import Message, Reasoning, Schema, ToolResult, ToolUse
-from agtrace.providers.values import Json, array, indented, obj, parse, string
 
 _MAX_DEPTH = 30
 _QUOTE = "\0"

@@ -14,9 +14,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from agtrace.billing.tokens.family import Family, has_content, texts_in
 from agtrace.billing.tokens.vocabularies import Vocabulary
+from agtrace.cassettes.json_values import Json, obj, objects, parse, string
 from agtrace.errors import InputError
 from agtrace.providers.prompt import Message, Prompt, Reasoning, Schema, Text, ToolResult, ToolUse
-from agtrace.providers.values import Json, obj, objects, parse, string
 
 # These tags mark the assistant's tokens for training, and write nothing.
 _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")

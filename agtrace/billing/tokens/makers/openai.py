@@ -18,8 +18,8 @@ from agtrace.billing.tokens.family import (
 )
 from agtrace.billing.tokens.makers import typescript
 from agtrace.billing.tokens.vocabularies import CL100K, O200K
+from agtrace.cassettes.json_values import compact, in_ascii, obj, parse, spaced
 from agtrace.providers.prompt import Message, Prompt, Reasoning, Schema, ToolResult, ToolUse
-from agtrace.providers.values import compact, in_ascii, obj, parse, spaced
 
 # OpenAI enforces these while decoding, and does not show them to the model.
 _ENFORCED = {"required", "additionalProperties", "default", "minimum", "maximum", "minItems", "maxItems"}

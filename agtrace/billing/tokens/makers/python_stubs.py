@@ -1,7 +1,7 @@
 """This module writes a tool as Gemini 2.5 reads it: a Python function, with a dataclass for each object."""
 
+from agtrace.cassettes.json_values import Json, array, obj, string
 from agtrace.providers.prompt import Schema
-from agtrace.providers.values import Json, array, obj, string
 
 _MAX_DEPTH = 30
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "object": "dict"}

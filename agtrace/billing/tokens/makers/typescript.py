@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from agtrace.cassettes.json_values import Json, array, compact, obj, spaced, string
 from agtrace.providers.prompt import Schema
-from agtrace.providers.values import Json, array, compact, obj, spaced, string
 
 _MAX_DEPTH = 30
 _MAX_GROWTH = 20

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from agtrace.billing.bill import bill_for
+from agtrace.billing.bill import bill_with_usage
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.missed_cache import unexplained_shortfall
@@ -35,7 +35,7 @@ class CacheShortfall(Rule):
         )
         written = max(0, usage.cache_write_tokens - lost)
         as_allowed = replace(predicted, read_tokens=allowed, write_tokens=written).applied_to(usage)
-        paid, possible = (bill_for(call, one, "live", self.prices).cost for one in (usage, as_allowed))
+        paid, possible = (bill_with_usage(call, one, "live", self.prices).cost for one in (usage, as_allowed))
         if paid is None or possible is None:
             self._is_priced = False
         else:

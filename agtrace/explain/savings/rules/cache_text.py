@@ -10,6 +10,7 @@ from agtrace.billing.prices import Prices
 from agtrace.billing.run import Pricing
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.billing.tokens.pieces import Piece
+from agtrace.cassettes.json_values import parse
 from agtrace.cassettes.sources import Source
 from agtrace.explain.parts import SCHEMAS, Part
 from agtrace.explain.savings.rule import CacheRule, Misses, Proposal
@@ -19,7 +20,6 @@ from agtrace.explain.whatif.edits.text import Blank
 from agtrace.explain.whatif.edits.tools import in_sorted_order
 from agtrace.explain.whatif.options import WhatIf
 from agtrace.providers.overlap import common_prefix, common_suffix
-from agtrace.providers.values import parse
 
 _RECENT_CALLS = 8
 _MAX_CAUSES = 8

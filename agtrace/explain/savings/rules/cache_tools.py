@@ -7,6 +7,7 @@ from agtrace.billing.cache.prediction import CacheMiss
 from agtrace.billing.prices import Prices
 from agtrace.billing.run import Pricing
 from agtrace.billing.tokens.counting import CountedCall
+from agtrace.cassettes.json_values import compact
 from agtrace.cassettes.sources import Source
 from agtrace.explain.parts import Part
 from agtrace.explain.savings.rule import CacheRule, Misses, Proposal
@@ -15,7 +16,6 @@ from agtrace.explain.whatif.edits.tools import in_sorted_order
 from agtrace.explain.whatif.options import WhatIf
 from agtrace.providers.overlap import common_prefix
 from agtrace.providers.prompt import Schema
-from agtrace.providers.values import compact
 
 _MAX_SCHEMAS = 4096
 _CAUSES = {

@@ -6,7 +6,7 @@ from typing import Literal
 
 from agtrace.billing.cache.rules import CacheRules, rules_for, seconds_of
 from agtrace.billing.tokens.declarations import declared_pieces
-from agtrace.billing.tokens.families import family_for
+from agtrace.billing.tokens.families import model_and_family
 from agtrace.explain.whatif.blocks import PromptEdit, instruction_texts, with_texts
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, CacheMark, Media, PlacedMark, Prompt, Text, ToolResult
@@ -103,7 +103,7 @@ def pad_prefix(prompt: Prompt, call: Call) -> Prompt:
     rules, texts = rules_for(call), instruction_texts(prompt)
     if not rules or not texts:
         return prompt
-    family = family_for(call)[1]
+    family = model_and_family(call)[1]
     size = sum(piece.tokens for piece in declared_pieces(prompt, family, 0)) + sum(map(family.count, texts))
     if size >= rules.minimum:
         return prompt

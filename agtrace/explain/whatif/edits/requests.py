@@ -10,11 +10,11 @@ from cachetools import LRUCache
 from agtrace.billing.cache.history import PrefixTable
 from agtrace.billing.tokens.family import texts_in
 from agtrace.cassettes.exchange import Exchange
+from agtrace.cassettes.json_values import Json, array
 from agtrace.explain.parts import without_values
 from agtrace.explain.whatif.blocks import instruction_texts
 from agtrace.explain.whatif.options import SETTING_FIELDS
 from agtrace.providers.call import TIER_HEADERS, Call
-from agtrace.providers.values import Json, array
 from agtrace.providers.writing import MARK_FIELDS
 
 RequestEdit = Callable[[Json, Call], Json]

@@ -4,16 +4,10 @@ import json
 import re
 from itertools import islice
 
-from agtrace.billing.tokens.families import family_for
+from agtrace.billing.tokens.families import model_and_family
 from agtrace.billing.tokens.family import texts_in
-from agtrace.explain.whatif.blocks import (
-    PromptEdit,
-    each_block,
-    remembered,
-    results_in,
-    with_blocks,
-    with_texts,
-)
+from agtrace.explain.memo import remembered
+from agtrace.explain.whatif.blocks import PromptEdit, each_block, results_in, with_blocks, with_texts
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, Media, Prompt, Text, ToolResult
 
@@ -36,7 +30,7 @@ def trim_results(limit: int) -> PromptEdit:
     """Return an edit that cuts the text of each tool result to about its first `limit` tokens."""
 
     def edit(prompt: Prompt, call: Call) -> Prompt:
-        count = family_for(call)[1].count
+        count = model_and_family(call)[1].count
 
         def trimmed(result: Block) -> Block:
             # No tokenizer makes more than four tokens of a character.

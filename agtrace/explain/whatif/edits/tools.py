@@ -9,10 +9,11 @@ from typing import Any
 import orjson
 from cachetools import LRUCache
 
-from agtrace.explain.whatif.blocks import PromptEdit, each_block, remembered, with_blocks, with_texts
+from agtrace.cassettes.json_values import TOO_DEEP, compact, parse
+from agtrace.explain.memo import remembered
+from agtrace.explain.whatif.blocks import PromptEdit, each_block, with_blocks, with_texts
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, Prompt, Schema, ToolUse
-from agtrace.providers.values import TOO_DEEP, compact, parse
 
 UNUSED = "unused"
 _UNORDERED_LISTS = ("required", "enum")

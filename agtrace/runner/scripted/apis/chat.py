@@ -5,8 +5,8 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
+from agtrace.cassettes.json_values import Json
 from agtrace.providers.prompt import ToolUse
-from agtrace.providers.values import Json
 from agtrace.runner.scripted.moves import Move
 from agtrace.runner.scripted.wire import WireFormat, event, words
 

@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Iterator
 
-from agtrace.providers.values import Json
+from agtrace.cassettes.json_values import Json
 from agtrace.runner.scripted.moves import Move
 from agtrace.runner.scripted.wire import WireFormat, event, words
 

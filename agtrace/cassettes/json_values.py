@@ -90,7 +90,7 @@ def filled(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value or isinstance(value, int | float)}
 
 
-def without_ids(fields: Json) -> Json:
+def stable_fields(fields: Json) -> Json:
     """Return the fields without ids and encrypted content, which differ from one run to the next."""
     return {
         key: value
