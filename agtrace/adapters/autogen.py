@@ -121,7 +121,7 @@ ADAPTER = Adapter(
         Limitation("output_schema", "its client for Anthropic takes no output schema", ["anthropic"]),
         Limitation(
             "output_schema",
-            "with an output schema, it takes no tool with an optional argument",
+            "it takes no tool with an optional argument, if there is an output schema",
             ["chat"],
             error="Strict mode is enabled",
         ),

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from agtrace.cassettes.pack import unpack
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.store import Store, replaced_folder
 from agtrace.errors import InputError, UsageError
+
+_HASH = re.compile(r"[0-9a-f]{8,}")
 
 
 @dataclass
@@ -179,7 +182,14 @@ def is_paid(name: str, folder: Path) -> bool:
 def _changes(old: Manifest, new: Manifest) -> str:
     before, after = ({**manifest.settings, "replies": manifest.replies} for manifest in (old, new))
     return "; ".join(
-        f"{key} was {before.get(key)!r}, now {after.get(key)!r}"
+        _change(key, before.get(key), after.get(key))
         for key in {**before, **after}
         if before.get(key) != after.get(key)
     )
+
+
+def _change(key: str, before: object, after: object) -> str:
+    if all(isinstance(value, str) and _HASH.fullmatch(value) for value in (before, after)):
+        return f"{key} changed"  # two hashes would tell the user nothing
+    was, now = ("the default" if value is None else repr(value) for value in (before, after))
+    return f"{key} was {was}, now {now}"

@@ -110,7 +110,12 @@ def _complete_framework(ctx: click.Context, param: click.Parameter, typed: str) 
 @_option("--max-cost", type=_Number(min=0), metavar="DOLLARS", help="Stop when this much is spent.")
 @prices_option
 @tokenizer_option
-@_option("--max-steps", type=_COUNT, metavar="N", help="Steps an agent may take.  [default: its own]")
+@_option(
+    "--max-steps",
+    type=_COUNT,
+    metavar="N",
+    help="The most model calls for one answer.  [default: 20, or the task's own]",
+)
 @_option("--max-tokens", type=_COUNT, metavar="N", help="The longest reply.")
 @_option("--temperature", type=_Number(min=0), metavar="T", help="The sampling temperature.")
 @_option("--top-p", type=_Number(0, 1), metavar="P", help="Nucleus sampling.")

@@ -11,7 +11,9 @@ UndoneKind = Literal["failed", "truncated", "refused", "answer_call", "no_tools"
 
 - `failed`, `truncated`, `refused`: it ended so, where the other answered or got further.
 - `answer_call`: a tool ran, and its result never went back to the model.
-- `no_tools`, `fewer_tools`: it ran none of the tools, or fewer of them.
+- `no_tools`: it ran none of the tools.
+- `fewer_tools`: it ran fewer of them, although its replies were scripted or replayed. A real model that
+  answers after fewer tool calls has skipped nothing.
 - `samples`: it never did the sample, or lost it to an outage.
 """
 
@@ -59,8 +61,7 @@ class UndoneSum:
         That is a run's, if it left many samples unfinished. It is also any of A's, if A used fewer tokens.
         """
         found = [UndoneWork(by, what, samples) for (by, what), samples in (+self._undone).most_common()]
-        # A model may well need a tool less often, and samples that are missing are not compared.
-        unfinished = [work for work in found if work.what not in ("fewer_tools", "samples")]
+        unfinished = [work for work in found if work.what != "samples"]  # those are not compared
         more_by_a = sum(work.samples if work.by == "a" else -work.samples for work in unfinished)
         if abs(more_by_a) > _FEW * self._samples:
             return tuple(work for work in found if work.by == ("a" if more_by_a > 0 else "b"))
@@ -74,7 +75,7 @@ class UndoneSum:
 
 def undone_in_sample(ours: Totals, theirs: Totals, left_result_unsent: bool) -> UndoneKind | None:
     """Return how one run did less of a sample than another run did, or None if it did not."""
-    if "answered" in theirs.outcomes or ours.calls < theirs.calls:
+    if "answered" in theirs.outcomes or _whole_replies(ours) < _whole_replies(theirs):
         for ending in ("failed", "truncated", "refused"):
             if ending in ours.outcomes:
                 return ending
@@ -82,6 +83,11 @@ def undone_in_sample(ours: Totals, theirs: Totals, left_result_unsent: bool) -> 
         return None
     if left_result_unsent:
         return "answer_call"
-    if ours.tool_calls < theirs.tool_calls:
-        return "fewer_tools" if ours.tool_calls else "no_tools"
-    return None
+    if theirs.tool_calls and not ours.tool_calls:
+        return "no_tools"
+    return "fewer_tools" if ours.tool_calls < theirs.tool_calls and ours.replies != "live" else None
+
+
+def _whole_replies(sample: Totals) -> int:
+    """Return how far a sample got. Asking again, only to be refused or cut short again, is no progress."""
+    return sample.calls - sample.refusals - sample.cut_short_calls

@@ -57,7 +57,18 @@ def shows_cost_alone(runs: Sequence[Totals]) -> bool:
 def notes(rows: Sequence[ComparedRun]) -> list[str]:
     """Return what a reader must know to compare these rows."""
     runs = [row.totals for row in rows]
-    return [*_multiple_notes(rows), *[words.COST_ALONE_NOTE] * shows_cost_alone(runs), *words.notes(runs)]
+    return [*_multiple_notes(rows), *_cost_notes(runs), *words.notes(runs)]
+
+
+def _cost_notes(runs: Sequence[Totals]) -> Iterator[str]:
+    if not shows_cost_alone(runs):
+        return
+    yield words.COST_ALONE_NOTE
+    if lost := [run.name for run in runs if run.outcomes.get("outage")]:
+        yield (
+            f"There is no cost alone for {words.listed(lost)}, because samples were lost; `agtrace score` "
+            "gives it for the other samples."
+        )
 
 
 def _multiple_notes(rows: Sequence[ComparedRun]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """This module shows what each framework can do, as tables and as JSON."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
@@ -7,7 +8,6 @@ from agtrace.adapters.protocol import API_LIMITATIONS, ApiName, Feature
 from agtrace.adapters.support import FrameworkSupport
 from agtrace.extras import install_command
 from agtrace.report.terminal import console, paragraph, table
-from agtrace.report.words import listed
 
 _HEADINGS: dict[Feature, str] = {
     "tools": "tools",
@@ -80,14 +80,22 @@ def _feature_cell(framework: FrameworkSupport, feature: Feature) -> str:
 
 
 def _limitation_notes(frameworks: Sequence[FrameworkSupport]) -> Iterator[str]:
-    names: dict[tuple[str, str], list[str]] = {}
     for framework in frameworks:
-        for each in framework.adapter.limitations or ():
-            if each.feature in _HEADINGS or not each.error:
-                names.setdefault(("* " * bool(each.error), each.reason), []).append(framework.name)
-    for (star, reason), affected in names.items():
-        yield f"{star}{listed(affected)}: {reason}."
-    yield f"Every framework: {'; '.join(each.reason for each in API_LIMITATIONS)}."
+        shown = [
+            each
+            for each in framework.adapter.limitations or ()
+            if each.feature in _HEADINGS or not each.error
+        ]
+        for is_partial, reason in dict.fromkeys((bool(each.error), each.reason) for each in shown):
+            yield f"{'* ' * is_partial}{_with_name(reason, framework.name)}."
+    for each in API_LIMITATIONS:
+        yield f"{each.reason[0].upper()}{each.reason[1:]}."
+
+
+def _with_name(reason: str, name: str) -> str:
+    """Return the reason with the framework's name in place of its first "it", or else before it."""
+    named, found = re.subn(r"\bit(s?)\b", lambda word: name + "'s" * bool(word[1]), reason, count=1)
+    return named if found else f"{name}: {reason}"
 
 
 def _install_notes(frameworks: Sequence[FrameworkSupport]) -> Iterator[str]:

@@ -54,6 +54,7 @@ def _sample_notes(board: Scoreboard) -> Iterator[str]:
     if lost := sum(run.endings["outage"] for run in runs):
         spent = sum(run.totals.outage_cost for run in runs)
         yield (
+            f"{'Over all runs, ' * (sum(bool(run.endings['outage']) for run in runs) > 1)}"
             f"{count(lost, 'sample')} lost to a provider outage {'is' if lost == 1 else 'are'} left out of "
             f"both score and cost{f', although {dollars(spent)} was spent there' * bool(spent)}. Run "
             "the same `agtrace record` again to retry."

@@ -1,7 +1,7 @@
 """This module puts figures and parts into words, the same for every view."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 from agtrace.cassettes import exact_json
@@ -204,7 +204,9 @@ def notes(runs: Sequence[Totals]) -> list[str]:
     return [
         *left_out,
         *_basis_notes(runs),
+        *_ending_notes(runs),
         *(note for run in runs for note in _run_notes(run)),
+        *_left_out_notes(runs),
         *_price_notes(runs),
     ]
 
@@ -294,21 +296,54 @@ def _basis_notes(runs: Sequence[Totals]) -> Iterator[str]:
         )
 
 
+def _names_by(runs: Sequence[Totals], describe: Callable[[Totals], str]) -> dict[str, list[str]]:
+    """Return the names of the runs that share each description. An empty one is left out."""
+    names: dict[str, list[str]] = {}
+    for run in runs:
+        if description := describe(run):
+            names.setdefault(description, []).append(run.name)
+    return names
+
+
+def _ending_notes(runs: Sequence[Totals]) -> Iterator[str]:
+    for samples in dict.fromkeys(run.samples for run in runs):
+        as_long = [run for run in runs if run.samples == samples]
+        for endings, names in _names_by(as_long, _unanswered_and_why).items():
+            each = " each" * (len(names) > 1)
+            yield f"Of {count(samples, 'sample')}{each} of {listed(names, len(names))}, {endings}."
+
+
+def _unanswered_and_why(run: Totals) -> str:
+    if not (bad := unanswered(run.outcomes)) or not run.error:
+        return bad
+    if run.error_samples == sum(run.outcomes.values()) - run.outcomes.get("answered", 0):
+        share = ""
+    else:
+        share = f"commonest, in {run.error_samples:,}: " if run.error_samples > 1 else "one reason: "
+    return f"{bad} ({share}{elided(run.error, 200).rstrip('.')})"
+
+
 def _run_notes(run: Totals) -> Iterator[str]:
     if not run.complete:
         yield f"{run.name} is incomplete: its recording did not finish."
-    if bad := unanswered(run.outcomes):
-        is_only_reason = run.error_samples == sum(run.outcomes.values()) - run.outcomes.get("answered", 0)
-        share = "" if is_only_reason else f"commonest, in {run.error_samples:,}: "
-        why = f" ({share}{elided(run.error, 200).rstrip('.')})" if run.error else ""
-        yield f"Of {count(run.samples, 'sample')} of {run.name}, {bad}{why}."
     if run.outage_cost:
-        yield f"The lost samples were billed {dollars(run.outage_cost)}, and are left out of comparisons."
-    # The sentence above says as much, if each such reply ended a sample.
+        yield (
+            f"The lost samples of {run.name} were billed {dollars(run.outage_cost)}, and are left out of "
+            "comparisons."
+        )
+    # The note on endings says as much, if each such reply ended a sample.
     ended_by_them = run.outcomes.get("truncated", 0) + run.outcomes.get("refused", 0)
     if run.cut_short_calls + run.refusals > ended_by_them and (endings := bad_endings(run)):
         yield f"In {run.name}, {endings}."
     yield from dropped_settings(run)
+
+
+def _left_out_notes(runs: Sequence[Totals]) -> Iterator[str]:
+    for left_out, names in _names_by(runs, _left_out).items():
+        yield f"Not in the totals of {'each of ' * (len(names) > 1)}{listed(names, len(names))}: {left_out}."
+
+
+def _left_out(run: Totals) -> str:
     gaps = {gap.what for gap in run.gaps}
     other = " that agtrace does not read" if "unread_api" in gaps else " other than model calls"
     left_out = [
@@ -320,8 +355,7 @@ def _run_notes(run: Totals) -> Iterator[str]:
         )
         if number
     ]
-    if left_out:
-        yield f"Not in the totals of {run.name}: {listed(left_out)}."
+    return listed(left_out)
 
 
 def _price_notes(runs: Sequence[Totals]) -> Iterator[str]:

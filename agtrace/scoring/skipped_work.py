@@ -42,9 +42,7 @@ def _undone(run: Standing, other: Standing) -> dict[str, UndoneKind]:
     found: dict[str, UndoneKind] = {}
     for key in sorted(run.keys):
         is_unsent = key in run.ended_at_a_tool and key not in other.ended_at_a_tool
-        kind = undone_in_sample(run.by_sample[key], other.by_sample[key], is_unsent)
-        # A real model may need a tool less often. The scripted one asks for the same tools everywhere.
-        if kind and (kind != "fewer_tools" or run.scores.scripted):
+        if kind := undone_in_sample(run.by_sample[key], other.by_sample[key], is_unsent):
             found[key] = kind
     return found
 

@@ -30,6 +30,8 @@ def test_equal_settings_resume_and_others_are_refused_with_the_way_forward(store
     assert record(store, "run", model="a").resumed
     with pytest.raises(UsageError, match=r"model was 'a', now 'b'.*--force"):
         record(store, "run", model="b")
+    with pytest.raises(UsageError, match="api was the default, now 'responses'"):
+        record(store, "run", model="a", api="responses")
     with pytest.raises(UsageError, match="replies was 'live'"):
         record(store, "run", replies="scripted", model="a")
     assert len(replies(store, "run")) == 2

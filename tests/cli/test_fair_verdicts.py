@@ -178,8 +178,10 @@ def two_searches():
 def test_a_run_that_did_less_has_no_multiple_and_passes_no_check(
     tmp_path, invoke, what, exchanges, outcome, tools_run, said
 ):
-    set_tool_calls(task_run(tmp_path, "base", {"s": two_searches()}, about=BASE), s=2)
-    set_tool_calls(task_run(tmp_path, "less", {"s": exchanges}, outcomes={"s": outcome}), s=tools_run)
+    replies = "scripted" if what == "fewer_tools" else "live"
+    set_tool_calls(task_run(tmp_path, "base", {"s": two_searches()}, about=BASE, replies=replies), s=2)
+    less = task_run(tmp_path, "less", {"s": exchanges}, outcomes={"s": outcome}, replies=replies)
+    set_tool_calls(less, s=tools_run)
     row = rows(invoke)["less"]
     assert (row["multiple"], row["undone"]) == (None, [{"run": "less", "what": what, "samples": 1}])
     assert row["outcome"] != "ok"
@@ -189,6 +191,42 @@ def test_a_run_that_did_less_has_no_multiple_and_passes_no_check(
     assert agtrace.diff("less", "base", dir=tmp_path).multiple is None
     for limit in ("max_increase", "max_cost_increase", "max_extra_calls"):
         assert not agtrace.check("less", baseline="base", dir=tmp_path, **{limit: 0})
+
+
+def test_a_real_model_that_needs_a_tool_less_often_has_skipped_nothing(tmp_path, invoke):
+    set_tool_calls(task_run(tmp_path, "base", {"s": two_searches()}, about=BASE), s=2)
+    task_run(tmp_path, "brisk", {"s": search()})
+    row = rows(invoke)["brisk"]
+    assert (row["outcome"], row["undone"]) == ("ok", []) and row["multiple"] < 1
+    assert agtrace.check("brisk", baseline="base", dir=tmp_path, max_increase=0)
+
+
+@pytest.mark.parametrize("reason", ["content_filter", "length"])
+def test_asking_again_in_vain_is_not_more_work(tmp_path, invoke, reason):
+    in_vain = ended(chat(user(QUESTION)), reason)
+    task_run(tmp_path, "base", {"s": [in_vain]}, about=BASE)
+    task_run(tmp_path, "stubborn", {"s": [in_vain, in_vain]})
+    assert (rows(invoke)["stubborn"]["undone"], rows(invoke)["stubborn"]["multiple"]) == ([], 2)
+
+
+def test_runs_that_ended_alike_share_one_sentence(tmp_path, invoke):
+    samples = {"a": [ended(chat(user(QUESTION)), "length")], "b": search(), "c": search()}
+    for name in ("base", "twin"):
+        task_run(tmp_path, name, samples, outcomes={"b": "outage"}, about=BASE if name == "base" else {})
+    screen = prose(invoke("ls"))
+    assert "Of 3 samples each of base and twin, 1 truncated and 1 lost to a provider outage" in screen
+    assert "commonest" not in screen
+    assert "There is no cost alone for base and twin, because samples were lost" in screen
+
+
+def test_record_uses_a_stored_baseline_with_equal_settings_and_does_not_ask_to_buy_it(agtrace, tmp_path):
+    with PaidModel() as paid:
+        options = ("--data", write_questions(tmp_path, 1), *paid.options)
+        agtrace("record", "base", *options)
+        screen = agtrace("record", "minagent", *options).stdout
+        assert "1.00x" in screen and "agtrace record base" not in screen
+        screen = agtrace("record", "minagent", "--name", "hot", "--temperature", 1, *options).stdout
+        assert "1.00x" not in screen and "agtrace record base" in screen
 
 
 def test_a_real_adapter_that_keeps_a_tools_result_to_itself_is_no_saving(agtrace, tmp_path):
@@ -273,4 +311,4 @@ def test_an_outage_lowers_no_multiple_and_its_bill_is_shown(tmp_path, invoke):
     row = rows(invoke)["unlucky"]
     assert (row["multiple"], row["cost_alone"]) == (1, None)
     assert row["outage_cost"] == pytest.approx(row["cost"] - rows(invoke)["base"]["cost"] / 2)
-    assert "The lost samples were billed $0.0" in prose(invoke("ls"))
+    assert "The lost samples of unlucky were billed $0.0" in prose(invoke("ls"))

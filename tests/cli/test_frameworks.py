@@ -22,7 +22,9 @@ def test_the_tables_say_what_works_on_which_api_and_why_not():
     screen = listing().stdout
     assert rows(screen, "autogen") == ["yes default no yes no", "yes yes chat* chat yes"]
     assert rows(screen, "smolagents")[1] == "yes yes no chat, gemini yes"
-    assert "* autogen: with an output schema, it takes no tool with an optional argument." in screen
+    assert "* autogen takes no tool with an optional argument, if there is an output schema." in screen
+    assert "\nsmolagents takes no schema for its final answer.\n" in screen
+    assert "\nautogen's client for Anthropic takes no output schema.\n" in screen
 
 
 def test_the_json_has_each_api_apart():

@@ -168,7 +168,7 @@ def test_an_edit_neither_mixes_a_paid_run_nor_buys_it_again(agtrace, record, pai
     assert correct(agtrace, "minagent") == 0
     job.write_text(JOB.replace('"carrier": "DHL"', '"carrier": "UPS"'))
     refused = record("minagent", "--task", job, "--repeats", 2)
-    assert refused.returncode == 2 and "task_code" in refused.stderr and len(paid.requests) == 1
+    assert refused.returncode == 2 and "task_code changed" in refused.stderr and len(paid.requests) == 1
 
 
 def test_an_edit_to_the_data_does_not_mix_a_paid_run(record, paid, job, tmp_path):
