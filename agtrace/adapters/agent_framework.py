@@ -61,8 +61,8 @@ ADAPTER = Adapter(
         "gemini": ["agent-framework-gemini", "google-genai"],
     },
     api_modules={
-        "responses": ["agent_framework_openai"],
-        "chat": ["agent_framework_openai"],
+        "responses": ["agent_framework_openai", "openai.resources.responses"],
+        "chat": ["agent_framework_openai", "openai.resources.chat"],
         "anthropic": ["agent_framework_anthropic"],
         "gemini": ["agent_framework_gemini"],
     },

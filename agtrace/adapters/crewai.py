@@ -69,8 +69,8 @@ ADAPTER = Adapter(
     apis=("chat", "responses", "anthropic", "gemini"),
     api_packages={"anthropic": ["anthropic"], "gemini": ["google-genai"]},
     api_modules={
-        "chat": ["crewai.llms.providers.openai.completion"],
-        "responses": ["crewai.llms.providers.openai.completion"],
+        "chat": ["crewai.llms.providers.openai.completion", "openai.resources.chat"],
+        "responses": ["crewai.llms.providers.openai.completion", "openai.resources.responses"],
         "anthropic": ["crewai.llms.providers.anthropic.completion"],
         "gemini": ["crewai.llms.providers.gemini.completion"],
     },

@@ -84,6 +84,8 @@ ADAPTER = Adapter(
     apis=("chat", "responses", "anthropic", "gemini"),  # not Gemini first, so that it meets the others' model
     api_packages={"anthropic": ["anthropic"]},
     api_modules={
+        "chat": ["openai.resources.chat"],
+        "responses": ["openai.resources.responses"],
         "anthropic": ["google.adk.models.anthropic_llm"],
         "gemini": ["google.adk.models.google_llm"],
     },

@@ -81,8 +81,8 @@ ADAPTER = Adapter(
     apis=("chat", "responses", "anthropic", "gemini"),
     api_packages={"anthropic": ["anthropic"], "gemini": ["google-genai"]},
     api_modules={
-        "chat": ["strands.models.openai"],
-        "responses": ["strands.models.openai_responses"],
+        "chat": ["strands.models.openai", "openai.resources.chat"],
+        "responses": ["strands.models.openai_responses", "openai.resources.responses"],
         "anthropic": ["strands.models.anthropic"],
         "gemini": ["strands.models.gemini"],
     },
