@@ -171,10 +171,17 @@ def without_folders(name: str) -> str:
     return re.split(r"[/\\]", name)[-1]
 
 
+def without_secrets(reason: str) -> str:
+    """Redact what the user's scorer wrote, which is stored with the run. It may quote a judge's error."""
+    from agtrace.redaction.redactor import Redactor
+
+    return reason and Redactor.from_environment().text(reason)
+
+
 def score_from(result: Any, place: str, name: str) -> Score:
     """Return the result of the user's scorer as a `Score`. Errors call it `place`, and reasons `name`."""
     values = dict(result) if isinstance(result, Mapping) else {HEADLINE: result}
-    reason = str(values.pop("reason", None) or "")
+    reason = without_secrets(str(values.pop("reason", None) or ""))
     checks = values.pop("checks") if isinstance(values.get("checks"), Mapping) else {}
     numeric = all(isinstance(value, SupportsFloat) for value in values.values())
     if not (numeric and 0 <= float(values.get(HEADLINE, -1)) <= 1):

@@ -39,6 +39,7 @@ from agtrace.tasks.scorers import (
     score_from,
     scripted_answer,
     text_to_judge,
+    without_secrets,
 )
 from agtrace.tasks.stored_scores import store_scores
 from agtrace.user_files import UserFileError, explain, load, shown
@@ -241,7 +242,7 @@ class FileTask(BaseTask):
         except Exception as error:
             found_no_match = isinstance(error, AttributeError) and error.name and error.obj is None
             if found_no_match or isinstance(error, ValueError | IndexError):  # the answer did not parse
-                return Score({HEADLINE: 0.0}, explain(error, self._path))
+                return Score({HEADLINE: 0.0}, without_secrets(explain(error, self._path)))
             raise UserFileError(f"{explain(error, self._path)} (scoring sample {sample.id})") from None
         return score_from(result, f"{self._source.place('score')}: `score`", "The scorer")
 

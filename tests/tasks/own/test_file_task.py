@@ -177,6 +177,15 @@ def test_arguments_are_described_in_googles_style():
     )
 
 
+@pytest.mark.parametrize("result", ['{"correct": False, "reason": f"401 for {KEY}"}', "int(KEY)"])
+def test_a_scorers_reason_keeps_no_key(load, monkeypatch, result):
+    monkeypatch.setenv("JUDGE_API_KEY", "q7Lm2Xv9Rt4Bn8Zc5Kd1")
+    key = "import os\nKEY = os.environ['JUDGE_API_KEY']"
+    task, (sample,), _ = load(f"{key}\nTASK = agtrace.Task({SAMPLES}, score=lambda a, s: {result})")
+    reason = task.scorer({})(sample, "Ada").reason
+    assert "agtrace-redacted" in reason and "q7Lm2" not in reason
+
+
 def test_a_scorer_may_name_its_checks(load):
     result = '{"correct": False, "checks": {"polite": True, "short": False, "dated": None}}'
     task, (sample,), _ = load(f"TASK = agtrace.Task({SAMPLES}, score=lambda a, s: {result})")
