@@ -19,7 +19,7 @@ from agtrace.blame.texts import PromptText, distinct_texts, quoted_mask
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import Authored, source_line, text_id
-from agtrace.progress_line import with_progress
+from agtrace.progress import with_progress
 from agtrace.startup_cost import garbage_collection_paused
 
 PlacedText = tuple[str, list[Authored]]

@@ -14,8 +14,8 @@ from typing import IO, Any
 from agtrace.cassettes.compression import zstd_module
 from agtrace.cassettes.files import known_damage
 from agtrace.cassettes.limits import MAX_BODY_BYTES, MAX_EXPANSION
-from agtrace.cassettes.progress import note_progress
 from agtrace.errors import InputError
+from agtrace.progress import note_progress
 
 PACKED_SUFFIX = ".zst"
 _GZIP_MAGIC = b"\x1f\x8b"

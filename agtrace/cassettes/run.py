@@ -16,10 +16,10 @@ from agtrace.cassettes.folder import FolderListing, list_folder
 from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.manifest import MANIFEST, Manifest, Replies, RunKind
 from agtrace.cassettes.pack import PACKED_SUFFIX
-from agtrace.cassettes.progress import WATCHER, note_progress
 from agtrace.cassettes.reader import is_trace, read_cassette, read_traces, unreadable_file
 from agtrace.cassettes.sample import LastReply, SampleRecord
 from agtrace.errors import InputError, UsageError
+from agtrace.progress import CURRENT_LINE, note_progress
 
 WHOLE_RUN = ""
 """The key of the only sample of a program's run or of a single cassette."""
@@ -227,7 +227,7 @@ class Run:
 
     def _note_progress(self, path: Path, exchanges: int) -> None:
         """Count samples if there are several, and otherwise the exchanges read from this file."""
-        if not WATCHER.get():
+        if not CURRENT_LINE.get():
             return
         if len(self.cassettes) > 1:
             note_progress(f"Reading {self.name}", self._samples_before.get(path, 0), len(self.cassettes))

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from agtrace.cli._explain_options import explaining_options
-from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import print_json, run_argument
+from agtrace.progress import showing_progress
 
 
 def _percent(value: str) -> float:
@@ -58,7 +58,7 @@ def command(
     from agtrace.explain.named_runs import open_runs
 
     runs, place = open_runs(root, [reference], baseline, task)
-    with progress_bar():
+    with showing_progress():
         verdict = check(
             runs[0], Budget(**limits), None if baseline is None else runs[place], Prices.load(price_file)
         )

@@ -3,8 +3,8 @@
 import click
 
 from agtrace.cli._explain_options import explaining_options
-from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import print_json, run_argument
+from agtrace.progress import showing_progress
 
 
 @click.command("diff")
@@ -45,7 +45,7 @@ def command(
 
     runs, place = open_runs(root, [a], b, task)
     run_a, run_b = runs[0], runs[place]
-    with progress_bar():
+    with showing_progress():
         found = diff(run_a, run_b, Prices.load(price_file), finds_new_text=False)
     score = None
     if run_a.task and run_b.task:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agtrace.cli._explain_options import prices_option, tokenizer_option
-from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import run_argument, say, store_option, task_option
 from agtrace.cli._task_options import ScoringCommand, options_for_runs
 from agtrace.errors import UsageError
+from agtrace.progress import showing_progress
 
 if TYPE_CHECKING:
     from agtrace.cassettes.run import Run
@@ -71,7 +71,7 @@ def command(
         for run in runs
     ]
     # Spans that are printed show their own progress.
-    with contextlib.nullcontext() if place == "stdout" and sys.stdout.isatty() else progress_bar():
+    with contextlib.nullcontext() if place == "stdout" and sys.stdout.isatty() else showing_progress():
         count = export(itertools.chain.from_iterable(traces))
     held = "with" if content else "without"
     what = f"{words.count(count, 'span')} of {words.count(len(runs), 'run')}"

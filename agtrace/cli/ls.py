@@ -3,8 +3,8 @@
 import click
 
 from agtrace.cli._explain_options import prices_option, tokenizer_option
-from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import json_option, print_json, say, store_option
+from agtrace.progress import showing_progress
 
 
 @click.command("ls")
@@ -29,7 +29,7 @@ def command(
     from agtrace.explain.comparison import list_store
 
     store = Store.at(root)
-    with progress_bar():
+    with showing_progress():
         listing = list_store(store, task, Prices.load(price_file))
     if as_json:
         from agtrace.report.as_json import row_json

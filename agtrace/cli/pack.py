@@ -2,9 +2,9 @@
 
 import click
 
-from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import run_argument, store_option
 from agtrace.errors import UsageError
+from agtrace.progress import showing_progress
 
 
 @click.command("pack", short_help="Compress a run's cassettes; every command still reads them.")
@@ -31,7 +31,7 @@ def command(names: tuple[str, ...], undo: bool, root: str | None) -> None:
             raise UsageError(
                 f"{run.name!r} was not recorded by agtrace, and its own tools could not read it packed."
             )
-        with locked(run.path, run.name), progress_bar():
+        with locked(run.path, run.name), showing_progress():
             before = sum(path.stat().st_size for path in run.files)
             after = sum(path.stat().st_size for path in (unpack if undo else pack)(run.files))
         click.echo(

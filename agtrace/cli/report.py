@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from agtrace.cli._explain_options import options_to_repeat, prices_option, tokenizer_option
-from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import baseline_option, run_argument, say, store_option, task_option
 from agtrace.cli._task_options import ScoringCommand, options_for_runs
 from agtrace.errors import UsageError
+from agtrace.progress import showing_progress
 
 
 @click.command("report", cls=ScoringCommand)
@@ -61,7 +61,7 @@ def command(
     for run, name in zip(runs, short_names([run.name for run in runs]), strict=True):
         run.name = name
     survey = Survey(runs, place, Prices.load(price_file), options, is_baseline_named=bool(baseline))
-    with progress_bar():
+    with showing_progress():
         report = gather(survey, other_names)
     size = output.write_bytes(render(report).encode())
     say(f"Wrote {output} ({size / 1e6:.1f} MB). It holds the recorded prompts and replies.")

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agtrace.cli._explain_options import prices_option, tokenizer_option
-from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import (
     baseline_option,
     json_option,
@@ -18,6 +17,7 @@ from agtrace.cli._shared import (
 )
 from agtrace.cli._task_options import ScoringCommand, options_for, options_for_runs
 from agtrace.errors import UsageError
+from agtrace.progress import showing_progress
 
 if TYPE_CHECKING:
     from agtrace.scoring.scoreboard import Scoreboard
@@ -91,7 +91,7 @@ def command(
         runs, place = open_runs(root, names, baseline, task)
         prices = Prices.load(price_file)
         options = options_for_runs(runs, given) or {}
-        with progress_bar():
+        with showing_progress():
             board = read_scoreboard(runs, place, prices, options, metric, is_baseline_named=bool(baseline))
     earlier = [keep_scores(standing.scores) for standing in board.standings]
 

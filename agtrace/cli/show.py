@@ -10,9 +10,9 @@ from agtrace.cli._explain_options import (
     explaining_options,
     options_to_repeat,
 )
-from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import run_argument
 from agtrace.errors import UsageError
+from agtrace.progress import showing_progress
 
 if TYPE_CHECKING:
     from agtrace.billing.prices import Prices
@@ -67,7 +67,7 @@ def command(
 
         # Held back until it is whole, so that a damaged cassette leaves no half document on stdout.
         with tempfile.SpooledTemporaryFile(2**26) as document:
-            with progress_bar():
+            with showing_progress():
                 for piece in show_json((RunReader(run, prices) for run in runs), full=full, raw=raw):
                     document.write(piece)
             document.seek(0)
@@ -88,7 +88,7 @@ def command(
             _print_run(run, prices, [references[position], *options], full=full)
     if len(runs) > 1:
         click.echo()
-        with progress_bar():
+        with showing_progress():
             rows = compare(runs, prices)
         print_rows(rows)
 
@@ -100,7 +100,7 @@ def _print_run(run: "Run", prices: "Prices", reference: list[str], *, full: bool
     from agtrace.report.show_calls import print_attempt
     from agtrace.report.terminal import console, print_lines
 
-    with progress_bar():
+    with showing_progress():
         found = overview(run, prices)
     out = console()
     print_lines(out, RunScreen(out, found, full=full, reference=reference).lines())
@@ -119,7 +119,7 @@ def _print_calls(run: "Run", prices: "Prices", numbers: Collection[int], *, full
     out, reader = console(), RunReader(run, prices)
     attempts = reader.attempts()
     if numbers:
-        with progress_bar():
+        with showing_progress():
             chosen = [
                 a for a in attempts if (a.number if isinstance(a, ExplainedCall) else a.after + 1) in numbers
             ]

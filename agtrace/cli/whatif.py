@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from agtrace.cli._explain_options import explaining_options
-from agtrace.cli._progress import progress_bar
 from agtrace.cli._shared import print_json, run_argument
+from agtrace.progress import showing_progress
 
 
 @click.command("whatif")
@@ -94,7 +94,7 @@ def command(
     from agtrace.explain.whatif.options import WhatIf
 
     store = Store.at(root)
-    with progress_bar():
+    with showing_progress():
         result = whatif(
             store.open(reference, task), WhatIf.of(**options), Prices.load(price_file), store, name
         )

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from agtrace.cassettes.progress import WATCHER, note_progress
+from agtrace.progress import CURRENT_LINE, note_progress
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -51,7 +51,7 @@ def _started(job: Callable[[], object]) -> "Connection":
     def run() -> None:
         try:
             receiver.close()  # so that sending fails, and does not hang, if the parent is gone
-            WATCHER.set(None)
+            CURRENT_LINE.set(None)
             sender.send(job())
         finally:
             os._exit(0)

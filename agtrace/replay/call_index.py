@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
-from agtrace.progress_line import with_progress
+from agtrace.progress import with_progress
 from agtrace.providers.registry import call_of
 from agtrace.replay.outline import Outline, outline_of, terms_in
 from agtrace.replay.player import Player

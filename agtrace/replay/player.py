@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from zlib import crc32
 
 from agtrace.cassettes.exchange import Exchange
-from agtrace.progress_line import with_progress
+from agtrace.progress import with_progress
 from agtrace.providers.registry import api_of, calls_in, is_model_request
 from agtrace.providers.scrubbed import is_scrubbed
 from agtrace.replay.keys import RequestKey, canonical_key, exact_key, is_resent, server_of

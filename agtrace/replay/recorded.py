@@ -7,7 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from agtrace.cassettes.exchange import Exchange
-from agtrace.progress_line import with_progress
+from agtrace.progress import with_progress
 from agtrace.replay.shared_files import SharedList
 
 _fields_of = attrgetter(*(field.name for field in dataclasses.fields(Exchange)))

@@ -10,7 +10,7 @@ from tests.scoring.scored_runs import passing, stored_run
 
 pty = pytest.importorskip("pty")
 
-COMMAND = "from agtrace.cli import main, _progress; _progress.QUIET_SECONDS = {}; main()"
+COMMAND = "from agtrace import progress; from agtrace.cli import main; progress.QUIET_SECONDS = {}; main()"
 
 
 def run(folder, *arguments, quiet_seconds=0, **streams):
@@ -40,8 +40,8 @@ def test_progress_is_drawn_and_erased_on_a_terminal_and_never_reaches_a_pipe(tmp
     stored_run(tmp_path, "a", passing(range(2), 3))
     stdout, drawn = on_terminal(tmp_path, "show", "a", "--json")
     assert b"Reading a" in drawn
-    assert b"0/3" in drawn
-    assert drawn.endswith(b"\x1b[2K")
+    assert b"0 of 3" in drawn
+    assert drawn.endswith(b"\r\x1b[K")
     piped = run(tmp_path, "show", "a", "--json", stderr=subprocess.PIPE)
     assert (piped.stdout, piped.stderr) == (stdout, b"")
 
