@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
 _PLACEHOLDER = secrets.REDACTED.encode()
 _TELEMETRY_REPLY = Exchange("POST", "", {}, b"", 200, "OK", {"content-type": ["application/json"]}, b"{}")
+_NO_MCP_STREAM = Exchange("GET", "", {}, b"", 405, "Method Not Allowed")
+"""How an MCP server says that it offers no stream of notifications."""
 
 
 class Session(scope.Interceptor):
@@ -155,6 +157,9 @@ class Session(scope.Interceptor):
             else:
                 if refusal := self._refusal_while_server_starts(redacted):
                     return refusal, NOT_RECORDED
+                if not self.goes_live and _listens_to_mcp_server(request):
+                    # How often a client reconnects depends on timing, so once more is no miss.
+                    return Playback(_NO_MCP_STREAM), NOT_RECORDED
                 if not self.policy.was_interrupted(request):
                     position = self._after_miss(redacted)
         if position is None:
@@ -363,3 +368,9 @@ def _note_code(notes: CodeNotes) -> None:
     while scope.opened_files:
         notes.opened(scope.opened_files.pop())
     notes.note()
+
+
+def _listens_to_mcp_server(request: Exchange) -> bool:
+    headers = request.request_headers
+    is_mcp = header(headers, "mcp-protocol-version") or header(headers, "mcp-session-id")
+    return bool(is_mcp) and request.method == "GET" and "text/event-stream" in header(headers, "accept")

@@ -287,3 +287,22 @@ def test_a_refused_connection_raises_what_it_raises_without_agtrace(client, upst
             with block("run"):
                 ask(upstream, "hi")
                 assert raised() is expected
+
+
+def test_an_mcp_client_may_reconnect_its_stream_more_often_than_when_recorded(upstream, store):
+    upstream.routes["/mcp"] = lambda handler, seen: handler.reply(b": ping\n\n")
+    url, stream = f"{upstream.url}/mcp", {"accept": "text/event-stream"}
+    mcp = stream | {"mcp-protocol-version": "2025-06-18"}
+
+    def listen(headers, times):
+        fetch("httpx2", upstream.chat_url, BODY)
+        return [httpx2.get(url, headers=headers).status_code for _ in range(times)]
+
+    for name, headers in (("mcp", mcp), ("other", stream)):
+        with agtrace.recording(name):
+            assert listen(headers, 1) == [200]
+    with upstream.untouched():
+        with agtrace.replaying("mcp"):
+            assert listen(mcp, 2) == [200, 405]
+        with pytest.raises(agtrace.ReplayError, match="asked more often"), agtrace.replaying("other"):
+            listen(stream, 2)
