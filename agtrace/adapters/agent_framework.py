@@ -67,8 +67,8 @@ ADAPTER = Adapter(
         "gemini": ["agent_framework_gemini"],
     },
     limitations=[
-        Limitation("temperature", "its Anthropic client drops `temperature`", ["anthropic"]),
-        Limitation("top_p", "its Anthropic client drops `top_p`", ["anthropic"]),
+        Limitation(name, "it drops `temperature` and `top_p` on Anthropic's API", ["anthropic"], dropped=True)
+        for name in ("temperature", "top_p")
     ],
     tracers=("agent_framework",),
     environment={"AGENT_FRAMEWORK_USER_AGENT_DISABLED": "true"},

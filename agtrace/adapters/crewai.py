@@ -74,7 +74,7 @@ ADAPTER = Adapter(
         "anthropic": ["crewai.llms.providers.anthropic.completion"],
         "gemini": ["crewai.llms.providers.gemini.completion"],
     },
-    limitations=[Limitation("seed", "its Gemini client sends no seed", ["gemini"])],
+    limitations=[Limitation("seed", "it drops the seed on Gemini", ["gemini"], dropped=True)],
     environment={
         "CREWAI_DISABLE_TELEMETRY": "true",
         "CREWAI_TRACING_ENABLED": "false",

@@ -6,6 +6,7 @@ from typing import Any
 from agtrace.adapters.protocol import Adapter, Advice, Endpoint, Job, Limitation, StepLimitError
 
 _NAME = "assistant"
+_DROPS_SAMPLING = "it drops `temperature` and `top_p` with version 2 of Anthropic's SDK"
 
 
 def _model(endpoint: Endpoint) -> Any:
@@ -90,9 +91,9 @@ ADAPTER = Adapter(
         "gemini": ["google.adk.models.google_llm"],
     },
     limitations=[
-        Limitation("seed", "its Chat Completions client sends no seed", ["chat"]),
-        Limitation("temperature", "it drops `temperature` on version 2 of Anthropic's SDK", ["anthropic"]),
-        Limitation("top_p", "it drops `top_p` on version 2 of Anthropic's SDK", ["anthropic"]),
+        Limitation("seed", "it drops the seed on Chat Completions", ["chat"], dropped=True),
+        Limitation("temperature", _DROPS_SAMPLING, ["anthropic"], dropped=True),
+        Limitation("top_p", _DROPS_SAMPLING, ["anthropic"], dropped=True),
     ],
     tracers=("gcp.vertex.agent",),
     environment={"ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS": "false"},

@@ -98,7 +98,7 @@ class StepLimitError(RuntimeError):
 
 @dataclass(frozen=True)
 class Limitation:
-    """A Limitation is a feature that a framework lacks. A job that needs it ends as unsupported."""
+    """A Limitation is a feature that a framework lacks. A job that needs it usually ends as unsupported."""
 
     feature: Feature
     reason: str
@@ -107,6 +107,9 @@ class Limitation:
     """The APIs on which it is lacking. Empty means all."""
     error: str = ""
     """If only some models or jobs are affected, a pattern for the error with which the framework refuses."""
+    dropped: bool = False
+    """Whether the framework takes the setting and does not send it. The job then runs, and the run's requests
+    show what was dropped."""
 
 
 API_LIMITATIONS = (
@@ -191,7 +194,8 @@ class Adapter:
 
     def answer(self, job: Job, endpoint: Endpoint) -> Any:
         """Return what `run` returns, or raise `UnsupportedError` if the job meets a limitation."""
-        relevant = [each for each in self.limitations_on(endpoint.api) if job.needs(each.feature)]
+        refused = (each for each in self.limitations_on(endpoint.api) if not each.dropped)
+        relevant = [each for each in refused if job.needs(each.feature)]
         for limitation in relevant:
             if not limitation.error:
                 raise UnsupportedError(limitation.reason)

@@ -87,8 +87,10 @@ ADAPTER = Adapter(
         "gemini": ["strands.models.gemini"],
     },
     limitations=[
-        Limitation("temperature", "version 2 of Anthropic's SDK takes no `temperature`", ["anthropic"]),
-        Limitation("top_p", "version 2 of Anthropic's SDK takes no `top_p`", ["anthropic"]),
+        Limitation(
+            name, "it fails on `temperature` or `top_p` with version 2 of Anthropic's SDK", ["anthropic"]
+        )
+        for name in ("temperature", "top_p")
     ],
     tracers=("strands.telemetry.tracer",),
     environment={"AWS_EC2_METADATA_DISABLED": "true"},

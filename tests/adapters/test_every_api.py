@@ -39,9 +39,15 @@ def shouts(number):
     return [("shout", {"word": f"word{step}"}) for step in range(number)]
 
 
+def dropped_by(framework, api):
+    declared = (each.feature for each in get_adapter(framework).limitations_on(api) if each.dropped)
+    return {*DROPPED.get((framework, api), ()), *declared}
+
+
 def is_refused(framework, api, feature, job):
     """Whether the feature is declared to be lacking. If it is, the job must end so before any request."""
-    if FrameworkSupport(framework, get_adapter(framework)).supports(feature, api) != "no":
+    support = FrameworkSupport(framework, get_adapter(framework)).supports(feature, api)
+    if support != "no" or feature in dropped_by(framework, api):
         return False
     with PaidModel() as model, pytest.raises(UnsupportedError):
         ask(framework, model, job, api=api)
@@ -96,7 +102,7 @@ def test_sampling_settings_reach_the_wire(framework, api, sampling):
     if not any(is_refused(framework, api, name, job) for name in sampling):
         with PaidModel() as model:
             ask(framework, model, job, api=api)
-        dropped = DROPPED.get((framework, api), ())
+        dropped = dropped_by(framework, api)
         expected = {name: None if name in dropped else value for name, value in sampling.items()}
         assert {name: model.calls[0].settings.get(name) for name in sampling} == expected
 
