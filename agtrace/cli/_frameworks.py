@@ -114,7 +114,8 @@ def record(
                 label: run for label, run in runs.items() if len(models) == 1 or run.model.name == model.name
             }
             if rows := [run for label, run in recorded.items() if label in planned]:
-                rows += earlier_baselines(store, rows, plan)
+                if earlier := earlier_baselines(store, rows, plan):
+                    rows = sorted([*rows, *earlier], key=lambda run: not run.manifest.about.get("baseline"))
                 if len(models) > 1:
                     click.echo(("" if model is models[0] else "\n") + f"Model {printable(model.name)}")
                 print_comparison(rows, prices)

@@ -28,7 +28,12 @@ def gaps(board: Scoreboard) -> list[Gap]:
 def notes(board: Scoreboard, *, full: bool = True) -> list[str]:
     """Return the notes. Without `full`, leave out those on the figures that only the full view has."""
     baseline = board.baseline.scores
-    found = [*_sample_notes(board), *_usage_notes(board), *_latency_notes(board.rows, full=full)]
+    found = [
+        *_sample_notes(board),
+        *_api_notes(board),
+        *_usage_notes(board),
+        *_latency_notes(board.rows, full=full),
+    ]
     if full and len(board.pairings) > 1 and not board.scripted:
         found.append(
             f"Tests are paired by sample, and each measure's are corrected for {len(board.pairings)} "
@@ -65,6 +70,23 @@ def _sample_notes(board: Scoreboard) -> Iterator[str]:
                 f"{run.name} and {pairing.baseline.name} had different inputs under the same sample ids "
                 f"({elided(', '.join(changed), 80)})."
             )
+
+
+def _api_notes(board: Scoreboard) -> Iterator[str]:
+    """Yield how to compare a framework with the plain SDK on its own API, if it met that on another."""
+    if across := [
+        run.name
+        for run, pairing in board.pairings.items()
+        if pairing.across_apis and _is_plain(pairing.baseline) and not _is_plain(run)
+    ]:
+        yield (
+            f"APIs frame the same text differently. To compare {listed(across)} fairly, also name a baseline "
+            "on the same API, and leave out --baseline; `agtrace ls` lists one, or says how to record it."
+        )
+
+
+def _is_plain(run: Standing) -> bool:
+    return bool(run.scores.run and run.scores.run.manifest.about.get("baseline"))
 
 
 def _usage_notes(board: Scoreboard) -> Iterator[str]:

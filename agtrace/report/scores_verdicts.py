@@ -11,7 +11,7 @@ from agtrace.scoring.differences import Difference
 from agtrace.scoring.pairing import Pairing
 from agtrace.scoring.scoreboard import Scoreboard
 from agtrace.scoring.skipped_work import SkippedWork
-from agtrace.scoring.standing import COST_ALONE, TOKENS, Standing
+from agtrace.scoring.standing import COST_ALONE, INPUT, TOKENS, Standing
 from agtrace.scoring.statistics import can_show_a_difference
 
 
@@ -134,12 +134,26 @@ def _remarks(board: Scoreboard, run: Standing, pairing: Pairing) -> Iterator[str
         yield f"across APIs: {run.api} against {baseline.api}"
     if pairing.across_models:
         yield f"across models: {_models(run)} against {_models(baseline)}"
+    yield from _opposite_input(board, pairing)
     if (shared := len(pairing.run.scores.ids)) < max(len(run.scores.ids), len(baseline.scores.ids)):
         yield f"on the {count(shared, 'sample')} that both have"
     if (skipped := pairing.skipped or pairing.skipped_by_baseline) and skipped.still_cheaper:
         yield f"cost is on the {count(len(skipped.done_by_both), 'sample')} that both did in full"
     elif pairing.skipped_by_baseline:
         yield f"but {baseline.name} skipped work: it {_undone(pairing.skipped_by_baseline)}"
+
+
+def _opposite_input(board: Scoreboard, pairing: Pairing) -> Iterator[str]:
+    """Yield a remark if the run costs less for more input, or more for less. The cache can do that."""
+    percents = [
+        round((found.ratio.value - 1) * 100)
+        for measure in (COST_ALONE, INPUT)
+        for found in board.usage_differences(measure)
+        if found.pairing is pairing and found.ratio
+    ]
+    if len(percents) == 2 and percents[0] * percents[1] < 0 and not pairing.across_models:
+        more = "more" if percents[1] > 0 else "fewer"
+        yield f"although it used {abs(percents[1])}% {more} input tokens: `agtrace diff` says why"
 
 
 def _models(run: Standing) -> str:

@@ -264,6 +264,16 @@ def test_one_early_failure_neither_hides_nor_swells_a_real_saving(tmp_path, scor
     assert result["frontier"]["runs"] == ["lean", "base"]
 
 
+def test_a_verdict_says_when_more_input_costs_less(tmp_path, score):
+    stored_run(tmp_path, "base", ["yes"] * 20, calls=lambda n: [chat(ASKED, input_tokens=1000)])
+    stored_run(tmp_path, "short", ["yes"] * 20, calls=lambda n: [chat(ASKED, input_tokens=500)])
+    cached = [chat([("system", PREFIX), *ASKED], input_tokens=2700)]
+    stored_run(tmp_path, "long", ["yes"] * 20, calls=lambda n: cached)
+    found = verdicts(score("base", "short", "long", "--json"))
+    assert "although" not in found["short"] and "% less" in found["long"]
+    assert found["long"].endswith("(although it used 170% more input tokens: `agtrace diff` says why).")
+
+
 def test_a_run_meets_the_plain_sdk_on_its_own_api_or_is_said_to_be_across_apis(tmp_path, score):
     plain = {"about": {"baseline": True}}
     stored_run(tmp_path, "base", ["yes"] * 8, tokens=160, **plain)
@@ -272,6 +282,8 @@ def test_a_run_meets_the_plain_sdk_on_its_own_api_or_is_said_to_be_across_apis(t
     across = "agno scored the same as base and cost 30% less (across APIs: responses against chat)."
     assert verdicts(score("base", "agno", "--json"))["agno"] == across
     assert "agno responses 100.0%" in said(score("base", "agno"))
+    assert "To compare agno fairly, also name a baseline on the same API" in said(score("base", "agno"))
+    assert "fairly" not in score("base", "base-responses", "agno")
     names = ("base", "base-responses", "agno", "--json")
     assert verdicts(score(*names))["agno"] == "agno scored the same as base-responses and cost the same."
     assert verdicts(score(*names, "--baseline", "base"))["agno"] == across
