@@ -127,7 +127,7 @@ def test_every_command_that_is_shown_anywhere_parses(tmp_path, monkeypatch):
     assert len(lines) > 25
     for line in lines:
         name, *arguments = shlex.split(line, comments=True)
-        assert main.get_command(context, name).make_context(name, arguments)
+        assert main.get_command(context, name).make_context(name, arguments, parent=context)
 
 
 @every_page
