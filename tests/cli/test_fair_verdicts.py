@@ -92,7 +92,8 @@ def test_each_row_meets_the_baseline_on_its_model_and_api(tmp_path, invoke):
         "other@gpt-4o": ("responses", "base@responses@gpt-4o", 1),
     }
     screen = invoke("ls")
-    assert "Task errand on gpt-4o" in screen and max(map(len, screen.splitlines())) <= 80
+    breakable = [line for line in screen.splitlines() if str(tmp_path) not in line]  # a path stays whole
+    assert "Task errand on gpt-4o" in screen and max(map(len, breakable)) <= 80
     assert "other@gpt-4.1 has no multiple, because no baseline here asked gpt-4.1 on Responses" in prose(
         screen
     )

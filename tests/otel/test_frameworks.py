@@ -33,9 +33,8 @@ def stored(run):
 
 def test_the_spans_of_every_worker_are_sent_live_once(recorded):
     store, live = recorded
-    assert sorted(s.id for s in live) == sorted(
-        s.id for run in store.open_all(FRAMEWORKS) for s in stored(run)
-    )
+    runs = store.open_all([*FRAMEWORKS, "base@responses"])
+    assert sorted(s.id for s in live) == sorted(s.id for run in runs for s in stored(run))
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

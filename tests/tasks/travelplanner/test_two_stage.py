@@ -180,7 +180,7 @@ def test_a_paid_run_needs_its_database_to_record_and_none_to_replay_or_score(
         assert len(paid.requests) == len(paid.script.tool_calls) + 1
         with (tmp_path / "db/background/citySet_with_states.txt").open("a") as states:
             states.write("\nFennick\tTexas")
-        assert "database was" in record("--limit", 2, "--database", "db").stderr
+        assert "database changed" in record("--limit", 2, "--database", "db").stderr
     (tmp_path / "db").rename(tmp_path / "moved")
     assert agtrace("replay", "minagent").returncode == 0
     assert json.loads(agtrace("score", "minagent", "--json").stdout)["metrics"]["final_pass"] == 1
