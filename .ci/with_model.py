@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from agtrace.runner.scripted.server import ScriptedModel
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 
 with ScriptedModel(lambda key: Script("Yes, we have four.", [("stock", {"item": "kettle"})])) as model:
     environment = os.environ | {"OPENAI_BASE_URL": model.base_url, "OPENAI_API_KEY": "unused"}

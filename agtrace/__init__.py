@@ -23,7 +23,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agtrace.api import check, diff, load, recording, replaying, score, whatif
     from agtrace.errors import AgtraceError, InputError, RecordingError, ReplayError, UsageError
-    from agtrace.tasks.own.definition import McpServer, Task
+    from agtrace.user_tasks.definition import McpServer, Task
 else:
 
     def __getattr__(name: str) -> object:
@@ -32,7 +32,7 @@ else:
         import importlib
 
         if name in ("McpServer", "Task"):
-            return getattr(importlib.import_module("agtrace.tasks.own.definition"), name)
+            return getattr(importlib.import_module("agtrace.user_tasks.definition"), name)
         return getattr(
             importlib.import_module("agtrace.errors" if name.endswith("Error") else "agtrace.api"), name
         )

@@ -230,7 +230,7 @@ def score(
     from agtrace.scoring.history import keep_scores
     from agtrace.scoring.scoreboard import read_scoreboard
     from agtrace.scoring.scores import task_of
-    from agtrace.tasks.registry import name_of_file, trusting
+    from agtrace.task_registry import name_of_file, trusting
     from agtrace.user_files import name_or_file
 
     def reference(run: "Location | LoadedRun") -> str:

@@ -14,7 +14,7 @@ import pytest
 
 from agtrace.cli import main
 from agtrace.runner.scripted.server import ScriptedModel
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 from tests.conftest import ROOT, SHARED_DATA, run_agtrace
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

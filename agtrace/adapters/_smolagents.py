@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from agtrace.adapters._chat import tool_schema
 from agtrace.adapters._litellm import LITELLM_ENVIRONMENT, LITELLM_REFUSALS, litellm_route
 from agtrace.adapters.protocol import Adapter, Advice, ApiName, Endpoint, Job, Limitation, StepLimitError
+from agtrace.adapters.tool_use import tool_schema
 
 
 def adapter_for(run: Callable[[Job, Endpoint], Any], example_tokens: Mapping[ApiName, int]) -> Adapter:

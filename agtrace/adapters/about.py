@@ -30,23 +30,23 @@ def about_adapter(adapter: Adapter, api: ApiName) -> dict[str, Any]:
 
 
 def lines_of_code(adapter: Adapter, api: ApiName = "chat") -> int | None:
-    """Return the lines of code in the functions of the adapter's module and the private modules it uses."""
+    """Return the lines of code in the functions of the adapter's module and the helper modules it uses."""
     home = inspect.getmodule(adapter.run)
     if home is None:
         return None
     homes = {home}
-    if inspect.ismodule(for_api := vars(home).get(api)) and _is_private(for_api, home):
+    if inspect.ismodule(for_api := vars(home).get(api)) and _is_helper(for_api, home):
         homes.add(for_api)  # `base` has a module for each API
     functions = (value for each in homes for value in vars(each).values() if inspect.isfunction(value))
-    helpers = {module for module in map(inspect.getmodule, functions) if module and _is_private(module, home)}
+    helpers = {module for module in map(inspect.getmodule, functions) if module and _is_helper(module, home)}
     try:
         return sum(map(_function_lines, homes | helpers))
     except (OSError, TypeError):  # shipped without its source
         return None
 
 
-def _is_private(module: ModuleType, home: ModuleType) -> bool:
-    return module.__name__.startswith(f"{home.__package__}._")
+def _is_helper(module: ModuleType, home: ModuleType) -> bool:
+    return module.__name__.startswith((f"{home.__package__}._", f"{home.__package__}.tool_use"))
 
 
 def _function_lines(module: ModuleType) -> int:

@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, get_type_hints
 
-from agtrace.adapters._chat import tool_schema
 from agtrace.adapters.protocol import Adapter, Advice, Endpoint, Job, Limitation, StepLimitError
+from agtrace.adapters.tool_use import tool_schema
 
 
 def _model(job: Job, endpoint: Endpoint) -> Any:

@@ -36,7 +36,7 @@ from agtrace.runner.environments.choosing import may_have_own
 from agtrace.runner.grid import earlier_baselines, plan_grid
 from agtrace.runner.model import Model
 from agtrace.runner.plan import SamplePlan
-from agtrace.tasks.registry import trusting
+from agtrace.task_registry import trusting
 
 
 def choose(

@@ -10,7 +10,7 @@ from agtrace.report.text import printable
 
 def complete_task(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     """Return the tasks that the shell should offer for what has been typed."""
-    from agtrace.tasks.registry import task_names
+    from agtrace.task_registry import task_names
 
     return [name for name in task_names() if name.startswith(typed)]
 
@@ -19,7 +19,7 @@ def _task_name(ctx: click.Context, param: click.Parameter, typed: str | None) ->
     """Return the task's name. If the user typed a task file, the command may run it."""
     if typed is None or ctx.resilient_parsing:
         return typed
-    from agtrace.tasks.registry import name_of_file, trusting
+    from agtrace.task_registry import name_of_file, trusting
     from agtrace.user_files import name_or_file
 
     if isinstance(file := name_or_file(typed), str):

@@ -9,7 +9,7 @@ from agtrace.errors import UsageError
 
 if TYPE_CHECKING:
     from agtrace.cassettes.run import Run
-    from agtrace.tasks.protocol import BaseTask, Option
+    from agtrace.task_support.protocol import BaseTask, Option
 
 _ELSEWHERE = {
     False: "belongs to `agtrace score`: record without it, then score the run for free.",
@@ -59,7 +59,7 @@ class TaskCommand(click.Command):
 
 
 def _declared() -> list[tuple[str, "Option"]]:
-    from agtrace.tasks.registry import get_task, task_names
+    from agtrace.task_registry import get_task, task_names
 
     return [(name, option) for name in task_names() for option in get_task(name).options]
 

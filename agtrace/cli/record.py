@@ -212,7 +212,7 @@ def _record_frameworks(
     from agtrace.cli import _frameworks
     from agtrace.runner.model import choose_model
     from agtrace.runner.plan import Shard, make_plan
-    from agtrace.tasks.registry import get_task
+    from agtrace.task_registry import get_task
     from agtrace.user_files import name_or_file
 
     sampling = {key: given.pop(key) for key in ("temperature", "top_p", "max_tokens")}

@@ -116,7 +116,7 @@ def _submission(name: str, plans: Path, metric: str | None, given: dict[str, Any
     from agtrace.scoring.scoreboard import Scoreboard
     from agtrace.scoring.scores import score_submission
     from agtrace.scoring.standing import Standing
-    from agtrace.tasks.registry import get_task
+    from agtrace.task_registry import get_task
 
     task = get_task(name)
     standing = Standing(score_submission(task, plans, options_for(task, given)))

@@ -13,7 +13,7 @@ import orjson
 from agtrace.cassettes import exact_json
 from agtrace.errors import InputError, UsageError
 from agtrace.runner.model import Model
-from agtrace.tasks.protocol import BaseTask, Options, Sample
+from agtrace.task_support.protocol import BaseTask, Options, Sample
 from agtrace.user_files import shown
 
 MAX_PLANNED = 1_000_000

@@ -37,7 +37,7 @@ from agtrace.runner.model import Model
 from agtrace.runner.plan import PlannedRun, PlannedSample, SamplePlan
 from agtrace.runner.pool import WorkerResult, run_workers
 from agtrace.runner.recording_job import RecordingJob
-from agtrace.tasks.protocol import BaseTask
+from agtrace.task_support.protocol import BaseTask
 from agtrace.user_files import code_digest, shown
 
 _NOT_ANSWERED = {"failed": "failed", "outage": "met an outage", "unsupported": "cannot be done"}

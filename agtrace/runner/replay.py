@@ -32,8 +32,8 @@ from agtrace.runner.plan import PlannedSample
 from agtrace.runner.pool import Channel, WorkerResult, run_workers
 from agtrace.runner.record import manifest_for
 from agtrace.runner.solver import Solver, open_solver, record_line
-from agtrace.tasks.protocol import Sample
-from agtrace.tasks.registry import get_task, is_from_file, trusted_file
+from agtrace.task_registry import get_task, is_from_file, trusted_file
+from agtrace.task_support.protocol import Sample
 
 _MAX_SAMPLES_EXPLAINED = 3
 

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 
-from agtrace.adapters._chat import tool_schema
 from agtrace.adapters.protocol import Adapter, Endpoint, Job, UnsupportedError
 from agtrace.adapters.registry import framework_name, get_adapter, install_advice
+from agtrace.adapters.tool_use import tool_schema
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import UsageError
@@ -32,8 +32,8 @@ from agtrace.runner.plan import PlannedSample
 from agtrace.runner.pool import variables_set
 from agtrace.runner.scripted.moves import TypedScript
 from agtrace.scratch import scratch_folder
-from agtrace.tasks.protocol import BaseTask, Sample, Script
-from agtrace.tasks.registry import get_task
+from agtrace.task_registry import get_task
+from agtrace.task_support.protocol import BaseTask, Sample, Script
 from agtrace.user_files import UserFileError, explain
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from agtrace.errors import AgtraceError
 from agtrace.scoring import statistics
 from agtrace.scoring.scores import Scores, score_runs
 from agtrace.scoring.statistics import ALPHA, Estimate, Observation
-from agtrace.tasks.own.data_files import files_that_differ
+from agtrace.user_tasks.data_files import files_that_differ
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from agtrace.cassettes.files import parse_json, write_atomically
 from agtrace.cassettes.run import Run
 from agtrace.errors import InputError, RecordingError
 from agtrace.scoring.scores import Scores
-from agtrace.tasks.stored_scores import forget_scores, store_scores
+from agtrace.task_support.stored_scores import forget_scores, store_scores
 
 
 @dataclass(frozen=True)

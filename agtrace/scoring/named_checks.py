@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from agtrace.scoring.scores import ScoredSample, Scores
-from agtrace.tasks.protocol import CheckOutcome
+from agtrace.task_support.protocol import CheckOutcome
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from agtrace.scoring.pairing import Pairing, UsageDifference, usage_differences
 from agtrace.scoring.ranking import Ranking, rank, runs_to_rank
 from agtrace.scoring.scores import Scores, judged_keys, score_runs
 from agtrace.scoring.standing import COST, MEASURES, Measure, Standing, StandingBuilder
-from agtrace.tasks.protocol import Options
-from agtrace.tasks.registry import is_from_file, trusted_file
+from agtrace.task_registry import is_from_file, trusted_file
+from agtrace.task_support.protocol import Options
 
 TESTED_MEASURES = tuple(measure for measure in MEASURES if measure != COST)
 """The billed cost is not tested, because it depends on which run asked first."""

@@ -13,9 +13,9 @@ from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import AgtraceError, InputError, UsageError
 from agtrace.scoring import statistics
 from agtrace.scoring.statistics import Estimate, Limits, Observation, RatioTerm
-from agtrace.tasks.equal_replies import records_to_score
-from agtrace.tasks.protocol import BaseTask, Options, Sample, Score
-from agtrace.tasks.registry import as_last_scored, scoring_task
+from agtrace.task_registry import as_last_scored, scoring_task
+from agtrace.task_support.equal_replies import records_to_score
+from agtrace.task_support.protocol import BaseTask, Options, Sample, Score
 
 Scorer = Callable[[Sample, Any], Score]
 SampleKeys = frozenset[str]

@@ -19,7 +19,7 @@ from agtrace.explain.savings.saving import Saving
 from agtrace.scoring.scoreboard import Scoreboard, ScoreboardBuilder
 from agtrace.scoring.scores import ScoredSample, Scores, scorable, score_runs
 from agtrace.scoring.statistics import FRACTION
-from agtrace.tasks.protocol import Options
+from agtrace.task_support.protocol import Options
 
 SampleResult = SampleEnding | Literal["passed", "partly_right", "wrong", "unfinished", "recorded"]
 """How a sample ended. `answered` has no score between 0 and 1, and `recorded` belongs to no task."""

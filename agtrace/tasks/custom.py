@@ -10,8 +10,15 @@ from agtrace.errors import UsageError
 from agtrace.task_files.conversations import read_history
 from agtrace.task_files.tables import TableRow, as_text, read_table, unique
 from agtrace.task_files.templates import fill, places_in, read_template
-from agtrace.tasks.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
-from agtrace.tasks.scorers import HEADLINE, NO_ANSWER, SCORERS, load_scorer, scripted_answer, without_folders
+from agtrace.task_support.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
+from agtrace.task_support.scorers import (
+    HEADLINE,
+    NO_ANSWER,
+    SCORERS,
+    load_scorer,
+    scripted_answer,
+    without_folders,
+)
 
 _SYSTEM_COLUMN = re.compile(r"system|instructions|(?:system|developer)_?(?:prompt|message|instructions?)")
 _HISTORY_COLUMN = re.compile(r"(?:chat_?)?history")

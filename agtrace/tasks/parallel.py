@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from agtrace.adapters.protocol import Job
-from agtrace.tasks.protocol import Ask, ExpectedTextTask, Sample, Script
+from agtrace.task_support.protocol import Ask, ExpectedTextTask, Sample, Script
 
 _SCRIPTED_DRAFTS = (
     "La biblioteca abre a las nueve.",

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from agtrace.adapters.protocol import Job
-from agtrace.tasks.protocol import Ask, ExpectedTextTask, Sample, Script
+from agtrace.task_support.protocol import Ask, ExpectedTextTask, Sample, Script
 
 
 class SearchTask(ExpectedTextTask):

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from agtrace.adapters.protocol import Job
-from agtrace.tasks.protocol import Ask, BaseTask, Options, Sample, Score, Script
-from agtrace.tasks.scorers import score_fields
+from agtrace.task_support.protocol import Ask, BaseTask, Options, Sample, Score, Script
+from agtrace.task_support.scorers import score_fields
 
 
 class StructuredTask(BaseTask):

@@ -9,7 +9,7 @@ from agtrace.adapters.registry import adapter_names, get_adapter
 from agtrace.adapters.support import FrameworkSupport
 from agtrace.runner.model_providers import provider_of
 from agtrace.runner.solver import as_json
-from agtrace.tasks.registry import get_task
+from agtrace.task_registry import get_task
 from tests.conftest import skip_outside_ci
 from tests.runner.paid_model import KEY, PaidModel
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from agtrace.adapters.protocol import Job
 from agtrace.adapters.registry import get_adapter
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 from tests.adapters.asking import ask, installed_frameworks
 from tests.runner.paid_model import PaidModel
 

@@ -12,7 +12,7 @@ from agtrace.adapters.about import lines_of_code
 from agtrace.adapters.protocol import Job, Turn, UnsupportedError
 from agtrace.adapters.registry import get_adapter
 from agtrace.runner.scripted.server import Response, refusal
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 from tests.adapters.asking import ask
 from tests.runner.paid_model import PaidModel
 

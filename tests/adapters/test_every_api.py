@@ -8,7 +8,7 @@ from agtrace.adapters.registry import get_adapter
 from agtrace.adapters.support import FrameworkSupport
 from agtrace.runner.scripted.moves import TypedScript
 from agtrace.runner.scripted.server import refusal
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 from tests.adapters.asking import ask, installed_frameworks
 from tests.runner.paid_model import KEY, PaidModel
 

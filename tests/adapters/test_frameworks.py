@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from agtrace.adapters.protocol import Job, StepLimitError, UnsupportedError
 from agtrace.runner.scripted.server import ScriptedModel, refusal
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 from tests.adapters.asking import ask, input_tokens, installed_frameworks, solve
 from tests.runner.paid_model import KEY, PaidModel
 

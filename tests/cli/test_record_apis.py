@@ -9,7 +9,7 @@ import pytest
 from agtrace.cassettes.store import Store
 from agtrace.explain.run import totals
 from agtrace.runner.scripted.server import Response, refusal
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 from tests.runner.paid_model import KEY, PaidModel, write_questions
 
 KEYS = {

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from agtrace.intercept import isolation
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 from tests.conftest import ROOT, run_agtrace
 from tests.runner.environments.real import SharedEnvironments
 from tests.runner.paid_model import KEY, PaidModel, write_questions

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from agtrace.adapters.registry import default_adapter_names
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 from tests.runner.paid_model import KEY, MODEL, PaidModel
 
 JOB = '''\

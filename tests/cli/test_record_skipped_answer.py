@@ -3,7 +3,7 @@
 HASTY = """\
 import json
 from agtrace.adapters.protocol import Adapter
-from agtrace.adapters._chat import first_request
+from agtrace.adapters.tool_use import first_request
 
 def run(job, endpoint):
     import httpx2

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from agtrace.cli import main
-from agtrace.tasks.protocol import NamedCheck, Score
+from agtrace.task_support.protocol import NamedCheck, Score
 from agtrace.tasks.travelplanner import TASK
 from tests.scoring.scored_runs import install_quiz, stored_run
 from tests.tasks.options import samples_of

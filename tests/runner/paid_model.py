@@ -8,7 +8,7 @@ from agtrace.cassettes.exchange import Exchange
 from agtrace.providers.registry import api_of
 from agtrace.runner.model_providers import provider_of
 from agtrace.runner.scripted.server import ScriptedModel
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 
 KEY = "sk-canary-7f3a9c1e5b2d4086"
 MODEL = "gpt-4.1-2025-04-14"

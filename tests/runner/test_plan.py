@@ -7,7 +7,7 @@ from agtrace.errors import UsageError
 from agtrace.runner.model import choose_model, recorded_model
 from agtrace.runner.plan import Shard, make_plan, sample_key
 from agtrace.runner.solver import as_json
-from agtrace.tasks.registry import get_task
+from agtrace.task_registry import get_task
 from tests.runner.paid_model import write_questions
 
 

@@ -4,14 +4,14 @@ import dataclasses
 
 import orjson
 
+from agtrace import task_registry
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.interaction import HEADER, to_line
 from agtrace.cassettes.manifest import Manifest
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.scoring import scores as scoring
-from agtrace.tasks import registry
-from agtrace.tasks.protocol import BaseTask, Option, Score
+from agtrace.task_support.protocol import BaseTask, Option, Score
 
 
 class Quiz(BaseTask):
@@ -38,7 +38,7 @@ class Quiz(BaseTask):
 def install_quiz(monkeypatch):
     quiz = Quiz()
     monkeypatch.setattr(
-        scoring, "scoring_task", lambda run: quiz if run.task == "quiz" else registry.scoring_task(run)
+        scoring, "scoring_task", lambda run: quiz if run.task == "quiz" else task_registry.scoring_task(run)
     )
     return quiz
 

@@ -3,7 +3,7 @@ import pytest
 from agtrace.billing.prices import Prices
 from agtrace.scoring.failures import commonest_failures
 from agtrace.scoring.scoreboard import read_scoreboard
-from agtrace.tasks.protocol import NamedCheck, Score
+from agtrace.task_support.protocol import NamedCheck, Score
 from tests.scoring.scored_runs import install_quiz, stored_run
 
 

@@ -9,7 +9,7 @@ from agtrace.errors import InputError
 from agtrace.scoring.differences import differences
 from agtrace.scoring.history import keep_scores
 from agtrace.scoring.scores import UnscorableError, score_runs
-from agtrace.tasks.protocol import Score
+from agtrace.task_support.protocol import Score
 from tests.scoring.scored_runs import chat, install_quiz, passing, stored_run, write_cassette
 
 

@@ -7,8 +7,8 @@ import pytest
 from agtrace.cassettes.run import Run
 from agtrace.errors import InputError, UsageError
 from agtrace.runner.solver import as_json
+from agtrace.task_support.protocol import Sample
 from agtrace.tasks.custom import TASK
-from agtrace.tasks.protocol import Sample
 from tests.tasks.options import samples_of, scorer_of
 
 

@@ -17,7 +17,7 @@ COMMIT = "0123456789" * 4
 PROGRAM = """
 import sys
 from agtrace.errors import AgtraceError
-from agtrace.tasks.registry import get_task
+from agtrace.task_registry import get_task
 task = get_task(sys.argv[1])
 options = {option.name.replace("-", "_"): option.default for option in task.options}
 try:

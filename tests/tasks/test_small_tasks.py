@@ -1,6 +1,6 @@
 import pytest
 
-from agtrace.tasks.registry import get_task
+from agtrace.task_registry import get_task, task_names
 
 
 def score(name, answer):
@@ -26,3 +26,8 @@ def test_right_wrong_and_missing_answers_are_told_apart(name, right, wrong):
 def test_a_typed_answer_gets_credit_for_each_field():
     partly = score("structured", {"city": "Lisbon", "guests": 3})
     assert (partly.values["fields"], partly.reason) == ((1, 3), "wrong or missing: guests, nights")
+
+
+def test_every_module_in_the_package_is_a_task_of_that_name():
+    assert "travelplanner-two-stage" in task_names()
+    assert [get_task(name).name for name in task_names()] == task_names()

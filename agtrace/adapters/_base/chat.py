@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from agtrace.adapters._chat import first_request, tool_message
 from agtrace.adapters.protocol import Endpoint, Job, StepLimitError
+from agtrace.adapters.tool_use import first_request, tool_message
 
 
 def final_text(job: Job, endpoint: Endpoint) -> Any:

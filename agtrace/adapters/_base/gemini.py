@@ -3,8 +3,8 @@
 from typing import Any
 
 from agtrace.adapters._base.http import posting_to
-from agtrace.adapters._chat import tool_result, tool_schema
 from agtrace.adapters.protocol import Endpoint, Job, StepLimitError
+from agtrace.adapters.tool_use import tool_result, tool_schema
 
 
 def final_text(job: Job, endpoint: Endpoint) -> str:

@@ -14,7 +14,7 @@ import orjson
 
 from agtrace.cassettes.json_values import obj
 from agtrace.providers.prompt import Prompt, Schema, ToolUse
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from agtrace.providers.reply import Usage
 from agtrace.runner.scripted.apis import anthropic, chat, gemini, responses
 from agtrace.runner.scripted.moves import next_move
 from agtrace.runner.scripted.wire import WireFormat
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 
 _FORMATS = {
     "chat": chat.FORMAT,

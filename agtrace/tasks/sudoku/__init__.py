@@ -10,7 +10,7 @@ from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import UsageError
 from agtrace.task_files.hub import download
 from agtrace.task_files.tables import as_text
-from agtrace.tasks.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
+from agtrace.task_support.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
 from agtrace.tasks.sudoku.game import EMPTY, FAULTS, Game, with_hints
 from agtrace.tasks.sudoku.prompts import prompts_for
 from agtrace.tasks.sudoku.puzzles import Puzzle, own_puzzles, read_puzzles

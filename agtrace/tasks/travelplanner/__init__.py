@@ -8,7 +8,7 @@ from agtrace.adapters.protocol import Job
 from agtrace.errors import UsageError
 from agtrace.task_files.hub import download
 from agtrace.task_files.templates import read_template
-from agtrace.tasks.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
+from agtrace.task_support.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
 
 _SPLITS = ("validation", "train")
 _PLACES = ("query", "text", "reference")

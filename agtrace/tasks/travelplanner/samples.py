@@ -8,7 +8,7 @@ from typing import Any
 from agtrace.errors import InputError
 from agtrace.task_files.tables import TableRow, as_text, decode_json, read_table
 from agtrace.task_files.templates import fill
-from agtrace.tasks.protocol import Sample
+from agtrace.task_support.protocol import Sample
 from agtrace.tasks.travelplanner import reference
 from agtrace.tasks.travelplanner.examples import own_queries
 from agtrace.tasks.travelplanner.queries import Query, read_queries

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from agtrace.errors import UsageError
-from agtrace.tasks.answers import answer_data
-from agtrace.tasks.protocol import CheckOutcome, NamedCheck, Sample, Score
+from agtrace.task_support.answers import answer_data
+from agtrace.task_support.protocol import CheckOutcome, NamedCheck, Sample, Score
 from agtrace.tasks.travelplanner.constraints import COMMONSENSE_CHECKS, Check, hard_checks, total_cost
 from agtrace.tasks.travelplanner.entries import CheckFailedError, Day, quoted
 from agtrace.tasks.travelplanner.parser import parse_plan

@@ -7,7 +7,7 @@ from typing import Any
 from agtrace.adapters.protocol import Job
 from agtrace.errors import UsageError
 from agtrace.task_files.templates import read_template
-from agtrace.tasks.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
+from agtrace.task_support.protocol import Ask, BaseTask, Option, Options, Sample, Score, Script
 from agtrace.tasks.travelplanner import RULES, SCORING_DATABASE, SPLIT_OPTIONS, split_file
 
 MAX_STEPS = 30

@@ -8,8 +8,8 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from agtrace.tasks.answers import answer_data
-from agtrace.tasks.protocol import Sample
+from agtrace.task_support.answers import answer_data
+from agtrace.task_support.protocol import Sample
 from agtrace.tasks.travelplanner.entries import CheckFailedError, Day
 from agtrace.tasks.travelplanner.parser import parse_plan
 from agtrace.tasks.travelplanner.queries import Query

@@ -8,7 +8,7 @@ from typing import Any
 from agtrace.errors import InputError
 from agtrace.task_files.tables import TableRow, column_key
 from agtrace.task_files.templates import fill
-from agtrace.tasks.protocol import Sample
+from agtrace.task_support.protocol import Sample
 from agtrace.tasks.travelplanner.database import Database, database_hash, load_database
 from agtrace.tasks.travelplanner.examples import own_queries
 from agtrace.tasks.travelplanner.flights import has_values

@@ -3,7 +3,7 @@
 from itertools import chain, pairwise, repeat
 from typing import Any
 
-from agtrace.tasks.protocol import Sample, Script
+from agtrace.task_support.protocol import Sample, Script
 from agtrace.tasks.travelplanner.entries import MEALS
 from agtrace.tasks.travelplanner.queries import Query
 from agtrace.tasks.travelplanner.sandbox import FLIGHTS, Sandbox

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from agtrace.errors import InputError
-from agtrace.tasks.protocol import Sample
+from agtrace.task_support.protocol import Sample
 from agtrace.tasks.travelplanner_two_stage.searches import BadArgumentError, Searches
 from agtrace.user_files import UserFileError
 

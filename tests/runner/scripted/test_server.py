@@ -8,7 +8,7 @@ from google import genai
 from agtrace.billing.tokens import tokenizer
 from agtrace.providers.apis import chat, gemini
 from agtrace.runner.scripted.moves import Move, TypedScript, next_move
-from agtrace.tasks.protocol import Script
+from agtrace.task_support.protocol import Script
 from tests.runner.paid_model import KEY, MODEL, PaidModel
 
 QUESTION = [{"role": "user", "content": "Weather?"}]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from agtrace.errors import UsageError
-from agtrace.tasks.protocol import Sample
+from agtrace.task_support.protocol import Sample
 from agtrace.tasks.travelplanner import TASK as SOLE_PLANNING
 from agtrace.tasks.travelplanner_two_stage import TASK
 from tests.runner.paid_model import KEY, PaidModel

@@ -19,8 +19,8 @@ from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import RecordingError
 from agtrace.task_files.hashes import short_hash
-from agtrace.tasks.equal_replies import records_to_score
-from agtrace.tasks.protocol import Ask, BaseTask, Options, Sample, Score, Script
+from agtrace.task_support.equal_replies import records_to_score
+from agtrace.task_support.protocol import Ask, BaseTask, Options, Sample, Score, Script
 
 
 @dataclass(frozen=True)

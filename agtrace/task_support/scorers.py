@@ -17,8 +17,8 @@ from typing import Any, SupportsFloat
 
 from agtrace.errors import UsageError, unknown_name
 from agtrace.task_files.tables import as_text
-from agtrace.tasks.answers import answer_data, answer_text, wrong_fields
-from agtrace.tasks.protocol import NamedCheck, Score
+from agtrace.task_support.answers import answer_data, answer_text, wrong_fields
+from agtrace.task_support.protocol import NamedCheck, Score
 
 HEADLINE = "correct"
 NO_ANSWER = Score({HEADLINE: 0.0}, "There is no answer.")

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError, validate_call
 from pydantic_core import to_json
 
-from agtrace.adapters._chat import tool_schema
+from agtrace.adapters.tool_use import tool_schema
 
 Tool = Callable[..., str]
 

@@ -1,4 +1,4 @@
-"""This module finds tasks: the modules and packages beside it, and the file that the user names."""
+"""This module finds tasks: the modules and packages in `tasks/`, and the file that the user names."""
 
 import contextlib
 import importlib
@@ -11,22 +11,20 @@ from pathlib import Path
 import agtrace.tasks
 from agtrace.cassettes.run import Run
 from agtrace.errors import UsageError, unknown_name
-from agtrace.tasks.protocol import BaseTask
+from agtrace.task_support.protocol import BaseTask
 
-_NOT_TASKS = ("answers", "equal_replies", "own", "protocol", "registry", "scorers", "stored_scores")
 _named_file: ContextVar[Path | None] = ContextVar("agtrace_task_file", default=None)
 
 
 def task_names() -> list[str]:
     """Return the name of every built-in task, without importing any of them."""
-    names = (module.name for module in pkgutil.iter_modules(agtrace.tasks.__path__))
-    return [name.replace("_", "-") for name in names if name not in _NOT_TASKS]
+    return [module.name.replace("_", "-") for module in pkgutil.iter_modules(agtrace.tasks.__path__)]
 
 
 def get_task(name: str | Path) -> BaseTask:
     """Return the built-in task of a name, or run the file at a `Path`. A string never runs a file."""
     if isinstance(name, Path):
-        from agtrace.tasks.own.file_task import FileTask
+        from agtrace.user_tasks.file_task import FileTask
 
         return FileTask(name_of_file(name), name)
     if name not in task_names():
@@ -67,7 +65,7 @@ def scoring_task(run: Run) -> BaseTask:
         return get_task(str(run.task))
     if file := trusted_file(run):
         return get_task(file)
-    from agtrace.tasks.stored_scores import stored_scores_task
+    from agtrace.task_support.stored_scores import stored_scores_task
 
     if task := stored_scores_task(run, "`--task FILE.py` scores afresh"):
         return task
@@ -85,7 +83,7 @@ def as_last_scored(runs: Sequence[Run], scorer_version: str) -> list[BaseTask]:
     """
     if any(is_from_file(run) or not (run.path / "scores").is_dir() for run in runs):
         return []
-    from agtrace.tasks.stored_scores import stored_scores_task
+    from agtrace.task_support.stored_scores import stored_scores_task
 
     found = [stored_scores_task(run, "they are what `agtrace score` last gave") for run in runs]
     tasks: list[BaseTask] = [task for task in found if task]

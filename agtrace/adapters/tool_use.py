@@ -1,4 +1,4 @@
-"""This module describes and runs tools on any API, and writes requests for Chat Completions."""
+"""This module describes and runs tools on any API, and offers them in Chat Completions requests."""
 
 import inspect
 import json

@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from agtrace.adapters._chat import tool_schema
 from agtrace.adapters.protocol import Job, Turn
+from agtrace.adapters.tool_use import tool_schema
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
@@ -23,15 +23,9 @@ from agtrace.errors import AgtraceError, UsageError
 from agtrace.task_files.conversations import read_history
 from agtrace.task_files.hashes import short_hash
 from agtrace.task_files.tables import as_text
-from agtrace.tasks.answers import answer_data
-from agtrace.tasks.own.data_files import data_files
-from agtrace.tasks.own.definition import McpServer, Task
-from agtrace.tasks.own.mcp_tools import command_of, connected
-from agtrace.tasks.own.schemas import example, model_of
-from agtrace.tasks.own.source import TaskSource
-from agtrace.tasks.own.tools import Tool, UnfitArgumentsError, function_tool, wait_for
-from agtrace.tasks.protocol import Ask, BaseTask, Options, Sample, Score, Script
-from agtrace.tasks.scorers import (
+from agtrace.task_support.answers import answer_data
+from agtrace.task_support.protocol import Ask, BaseTask, Options, Sample, Score, Script
+from agtrace.task_support.scorers import (
     HEADLINE,
     NO_ANSWER,
     load_scorer,
@@ -41,8 +35,14 @@ from agtrace.tasks.scorers import (
     text_to_judge,
     without_secrets,
 )
-from agtrace.tasks.stored_scores import store_scores
+from agtrace.task_support.stored_scores import store_scores
 from agtrace.user_files import UserFileError, explain, load, shown
+from agtrace.user_tasks.data_files import data_files
+from agtrace.user_tasks.definition import McpServer, Task
+from agtrace.user_tasks.mcp_tools import command_of, connected
+from agtrace.user_tasks.schemas import example, model_of
+from agtrace.user_tasks.source import TaskSource
+from agtrace.user_tasks.tools import Tool, UnfitArgumentsError, function_tool, wait_for
 
 MAX_SCRIPTED_STEPS = 9
 """This is below every framework's own step limit."""

@@ -10,7 +10,7 @@ from typing import Any
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.explain.endings import last_reply_of
-from agtrace.tasks.protocol import BaseTask
+from agtrace.task_support.protocol import BaseTask
 
 
 def records_to_score(run: Run, task: BaseTask) -> list[SampleRecord]:

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agtrace.tasks.protocol import Sample
-from agtrace.tasks.registry import get_task
+from agtrace.task_registry import get_task
+from agtrace.task_support.protocol import Sample
 from tests.tasks.options import samples_of, scorer_of
 from tests.tasks.travelplanner.plans import good_plan
 

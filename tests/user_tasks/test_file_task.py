@@ -11,11 +11,11 @@ from types import SimpleNamespace
 import jsonschema
 import pytest
 
-from agtrace.adapters._chat import tool_schema
+from agtrace.adapters.tool_use import tool_schema
 from agtrace.errors import UsageError
-from agtrace.tasks.own.data_files import data_files
-from agtrace.tasks.own.schemas import example, model_of
-from agtrace.tasks.registry import get_task, name_of_file
+from agtrace.task_registry import get_task, name_of_file
+from agtrace.user_tasks.data_files import data_files
+from agtrace.user_tasks.schemas import example, model_of
 
 SAMPLES = 'samples=[{"input": "Who?", "target": "Ada"}]'
 

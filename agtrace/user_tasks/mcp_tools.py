@@ -16,9 +16,9 @@ from opentelemetry import context
 from pydantic_core import to_jsonable_python
 
 from agtrace.extras import needs_extra
-from agtrace.tasks.own.definition import McpServer
-from agtrace.tasks.own.schemas import fields_of, identifier
-from agtrace.tasks.own.tools import Tool, make_tool, result_text
+from agtrace.user_tasks.definition import McpServer
+from agtrace.user_tasks.schemas import fields_of, identifier
+from agtrace.user_tasks.tools import Tool, make_tool, result_text
 
 _TIMEOUT_SECONDS = 120
 

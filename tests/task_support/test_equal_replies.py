@@ -9,8 +9,8 @@ from agtrace.cassettes.store import Store
 from agtrace.explain.endings import endings_of
 from agtrace.runner.scripted.server import Response, ScriptedModel, refusal
 from agtrace.scoring.scores import score_runs
-from agtrace.tasks.protocol import Script
-from agtrace.tasks.registry import trusting
+from agtrace.task_registry import trusting
+from agtrace.task_support.protocol import Script
 from tests.runner.paid_model import MODEL
 
 WITH_SCHEMAS = ["base", "minagent", "agno", "autogen", "langgraph", "openai-agents", "pydantic-ai"]

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from agtrace.adapters.protocol import Job
-from agtrace.tasks.registry import get_task
+from agtrace.task_registry import get_task
 from tests.adapters.asking import ask
 from tests.runner.paid_model import PaidModel
 

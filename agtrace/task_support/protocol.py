@@ -10,7 +10,7 @@ from agtrace.adapters.protocol import Job
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import UsageError
-from agtrace.tasks.answers import answer_text
+from agtrace.task_support.answers import answer_text
 
 Ask = Callable[[Job], Any]
 """Runs the framework on a job and returns its final answer as JSON data. May be called from threads."""
