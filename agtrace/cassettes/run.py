@@ -242,9 +242,10 @@ class Run:
     def _read_traces(self) -> Iterator[Exchange]:
         lengths: Counter[str] = Counter()
         gaps: list[Gap] = []
-        for exchange in read_traces(self.trace_files, gaps, in_folder=self.path.is_dir()):
+        exchanges = read_traces(self.trace_files, gaps, in_folder=self.path.is_dir())
+        for done, exchange in enumerate(exchanges, 1):
             lengths[exchange.file] += 1
-            note_progress(f"Reading {self.name}", lengths.total(), None)
+            note_progress(f"Reading {self.name}", done, None)
             yield exchange
         if not lengths and not gaps and self.path.is_file():
             raise InputError(

@@ -4,12 +4,9 @@ A trace's spans come in any order, and its content may come apart from them as l
 yielded until all have been seen. Content waits in a temporary file, and memory holds only ids and sizes.
 """
 
-import marshal
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
-from typing import Any
 
 import orjson
 
@@ -20,12 +17,9 @@ from agtrace.cassettes.traces.exchanges import convention_of, exchange_from
 from agtrace.cassettes.traces.genai import DETAILS_EVENT, MESSAGE_EVENTS
 from agtrace.cassettes.traces.records import Attributes, TraceEvent, TraceSpan
 from agtrace.cassettes.traces.span_call import tokens_in
+from agtrace.cassettes.traces.spool import Place, Spool
 from agtrace.cassettes.traces.values import name_in
 from agtrace.errors import InputError
-
-_BYTES_IN_MEMORY = 16 * 2**20
-_Place = tuple[int, int]
-"""The offset and the size of a value in the temporary file."""
 
 
 class SpanCollection:
@@ -34,17 +28,16 @@ class SpanCollection:
     def __init__(self) -> None:
         self.gaps: list[Gap] = []
         """What the spans show to be missing. It is complete once the first exchange has been asked for."""
-        self._stored = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        self._size = 0
+        self._spool = Spool()
         self._parents: dict[int, int] = {}
         self._calls: dict[int, CallSpan] = {}
-        self._places: dict[int, tuple[str, _Place]] = {}
-        self._events: defaultdict[int, dict[int, tuple[str, _Place]]] = defaultdict(dict)
+        self._places: dict[int, tuple[str, Place]] = {}
+        self._events: defaultdict[int, dict[int, tuple[str, Place]]] = defaultdict(dict)
         self._others_with_tokens: dict[int, str] = {}
 
     def close(self) -> None:
         """Delete the temporary file."""
-        self._stored.close()
+        self._spool.close()
 
     def add(self, records: Iterable[TraceSpan | TraceEvent], file: str) -> None:
         """Take in a file's records. One that was sent twice, as after a retried export, is taken once."""
@@ -60,7 +53,7 @@ class SpanCollection:
     def _add_event(self, key: int, event: TraceEvent, file: str) -> None:
         if event.name in MESSAGE_EVENTS or event.name in (DETAILS_EVENT, "gen_ai.choice"):
             content = hash((event.time, event.name, repr(event.values)))
-            self._events[key].setdefault(content, (file, self._store(tuple(event))))
+            self._events[key].setdefault(content, (file, self._spool.store(tuple(event))))
 
     def _add_span(self, key: int, span: TraceSpan, attributes: Attributes, file: str) -> None:
         tokens = tokens_in(attributes)
@@ -70,7 +63,7 @@ class SpanCollection:
             self._note_exported_gaps(attributes)
             return
         kind = name_in(attributes, "openinference.span.kind", "gen_ai.operation.name", "llm.request.type")
-        self._places[key] = file, self._store(tuple(span))
+        self._places[key] = file, self._spool.store(tuple(span))
         self._calls[key] = CallSpan(
             key,
             hash(span.trace_id),
@@ -89,17 +82,6 @@ class SpanCollection:
         for what in kinds if type(kinds) is list else ():
             self.gaps.append(Gap(str(what), f"The run that was exported had a gap of the kind {what}."))
 
-    def _store(self, value: Any) -> _Place:
-        size = self._stored.write(marshal.dumps(value))
-        self._size += size
-        return self._size - size, size
-
-    def _load(self, place: _Place) -> Any:
-        self._stored.seek(place[0])
-        value = marshal.loads(self._stored.read(place[1]))
-        self._stored.seek(self._size)
-        return value
-
     def exchanges(self) -> Iterator[Exchange]:
         """Yield an exchange for each model call, in the order in which they ended."""
         self._add_calls_without_spans()
@@ -117,10 +99,10 @@ class SpanCollection:
             yield exchange
 
     def _span(self, key: int) -> TraceSpan:
-        span = TraceSpan(*self._load(self._places[key][1]))
+        span = TraceSpan._make(self._spool.load(self._places[key][1]))
         if key not in self._events:
             return span
-        events = (TraceEvent(*self._load(place)) for _, place in self._events[key].values())
+        events = (TraceEvent(*self._spool.load(place)) for _, place in self._events[key].values())
         in_order = sorted(events, key=attrgetter("time"))
         return span._replace(events=[*span.events, *((event.name, event.values) for event in in_order)])
 
@@ -130,7 +112,7 @@ class SpanCollection:
         for key in [key for key in self._events if key not in self._calls]:
             has_lost_messages = False
             for content, (file, place) in self._events.pop(key).items():
-                event = TraceEvent(*self._load(place))
+                event = TraceEvent(*self._spool.load(place))
                 if event.name == DETAILS_EVENT:
                     span = TraceSpan(
                         event.trace_id, f"{content:x}", "", started=event.time, attributes=event.values

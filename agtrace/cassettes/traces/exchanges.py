@@ -15,7 +15,7 @@ from agtrace.cassettes.traces import genai, openinference, openllmetry
 from agtrace.cassettes.traces.bodies import MEDIA_PARTS, WRITERS, function_in
 from agtrace.cassettes.traces.records import Attributes, TraceSpan
 from agtrace.cassettes.traces.span_call import SpanCall
-from agtrace.cassettes.traces.values import count_in, first, name_in
+from agtrace.cassettes.traces.values import as_count, first, name_in
 
 # A host decides the prices. These stand in where a span names only the provider.
 _HOSTS = {
@@ -182,7 +182,9 @@ def _failure(span: TraceSpan) -> tuple[int, str]:
     values = dict(span.events).get("exception", {}) | (span.attributes or {})
     kind = name_in(values, "error.type", "exception.type").rpartition(".")[2]
     message = span.error or name_in(values, "exception.message")
-    status = count_in(values, "http.response.status_code", "error.type") or _STATUS_OF_ERROR.get(kind, 0)
+    status = as_count(first(values, "http.response.status_code", "error.type")) or _STATUS_OF_ERROR.get(
+        kind, 0
+    )
     if not status and (found := _STATUS_IN_MESSAGE.search(message[:200])):
         status = int(found[1])
     error = ": ".join(filter(None, (kind, message.removeprefix(f"{kind}: ")))) or "the span gives no cause"

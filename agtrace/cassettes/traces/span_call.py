@@ -4,37 +4,42 @@ from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 from agtrace.cassettes.traces.records import Attributes
-from agtrace.cassettes.traces.values import count_in
+from agtrace.cassettes.traces.values import as_count
 
-_INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-_OUTPUT = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
-_TOTAL = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total")
-_CACHE_READ = (
-    "gen_ai.usage.cache_read.input_tokens",
-    "gen_ai.usage.cache_read_input_tokens",
-    "gen_ai.usage.details.cache_read_tokens",
-    "gen_ai.usage.details.cache_read_input_tokens",
-    "gen_ai.usage.input_tokens.cached",
-    "llm.token_count.prompt_details.cache_read",
-)
-_CACHE_WRITE = (
-    "gen_ai.usage.cache_write.input_tokens",
-    "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_creation_input_tokens",
-    "gen_ai.usage.cache_write_input_tokens",
-    "gen_ai.usage.details.cache_write_tokens",
-    "gen_ai.usage.details.cache_creation_input_tokens",
-    "llm.token_count.prompt_details.cache_write",
-)
-_REASONING = (
-    "gen_ai.usage.reasoning.output_tokens",
-    "gen_ai.usage.reasoning_tokens",
-    "gen_ai.usage.details.reasoning_tokens",
-    "llm.usage.reasoning_tokens",
-    "llm.token_count.completion_details.reasoning",
-)
-_AUDIO_INPUT = ("gen_ai.usage.audio.input_tokens", "llm.token_count.prompt_details.audio")
-_AUDIO_OUTPUT = ("gen_ai.usage.audio.output_tokens", "llm.token_count.completion_details.audio")
+_NAMES = {
+    "input": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    "output": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    "total": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total"),
+    "cache_read": (
+        "gen_ai.usage.cache_read.input_tokens",
+        "gen_ai.usage.cache_read_input_tokens",
+        "gen_ai.usage.details.cache_read_tokens",
+        "gen_ai.usage.details.cache_read_input_tokens",
+        "gen_ai.usage.input_tokens.cached",
+        "llm.token_count.prompt_details.cache_read",
+    ),
+    "cache_write": (
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+        "gen_ai.usage.details.cache_write_tokens",
+        "gen_ai.usage.details.cache_creation_input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+    ),
+    "cache_write_1h": ("agtrace.cache_write_1h_tokens",),
+    "reasoning": (
+        "gen_ai.usage.reasoning.output_tokens",
+        "gen_ai.usage.reasoning_tokens",
+        "gen_ai.usage.details.reasoning_tokens",
+        "llm.usage.reasoning_tokens",
+        "llm.token_count.completion_details.reasoning",
+    ),
+    "audio_input": ("gen_ai.usage.audio.input_tokens", "llm.token_count.prompt_details.audio"),
+    "audio_output": ("gen_ai.usage.audio.output_tokens", "llm.token_count.completion_details.audio"),
+}
+"""The attributes that can hold each count. Of those that a span has, the first is used."""
+_COUNT_OF = {name: count for count, names in _NAMES.items() for name in names}
 
 
 class SpanTokens(NamedTuple):
@@ -59,22 +64,25 @@ def tokens_in(attributes: Attributes) -> SpanTokens | None:
     copy Claude's or Gemini's own figures, which do not. That shows in a part larger than its whole, or in
     the total.
     """
-    sent, output = count_in(attributes, *_INPUT), count_in(attributes, *_OUTPUT)
-    read, written = count_in(attributes, *_CACHE_READ), count_in(attributes, *_CACHE_WRITE)
+    counts: dict[str, int | None] = {}
+    for name in filter(attributes.__contains__, _COUNT_OF):
+        if (value := attributes[name]) is not None:
+            counts.setdefault(_COUNT_OF[name], as_count(value))
+    sent, output = counts.get("input"), counts.get("output")
+    read, written = counts.get("cache_read"), counts.get("cache_write")
     cached = (read or 0) + (written or 0)
     if sent is None or not (sent or cached or output):  # some senders write zeros for a stream with no usage
         return None
-    reasoning = count_in(attributes, *_REASONING)
-    only_in_total = (count_in(attributes, *_TOTAL) or 0) - sent - (output or 0)
+    reasoning = counts.get("reasoning")
+    only_in_total = (counts.get("total") or 0) - sent - (output or 0)
     if cached > sent or (only_in_total == cached and only_in_total != reasoning):
         sent, only_in_total = sent + cached, only_in_total - cached
     if output is not None and reasoning and (reasoning > output or only_in_total == reasoning):
         output += reasoning
     elif output is not None and only_in_total > 0 and not reasoning:
         output, reasoning = output + only_in_total, only_in_total
-    for_an_hour = count_in(attributes, "agtrace.cache_write_1h_tokens")
-    audio = count_in(attributes, *_AUDIO_INPUT), count_in(attributes, *_AUDIO_OUTPUT)
-    return SpanTokens(sent, output, read, written, for_an_hour, reasoning, *audio)
+    audio = counts.get("audio_input"), counts.get("audio_output")
+    return SpanTokens(sent, output, read, written, counts.get("cache_write_1h"), reasoning, *audio)
 
 
 @dataclass(slots=True)

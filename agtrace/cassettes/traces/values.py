@@ -24,11 +24,8 @@ def name_in(attributes: Attributes, *keys: str) -> str:
     return ""
 
 
-def count_in(attributes: Attributes, *keys: str) -> int | None:
-    """Return the first of these attributes as a count, or None. Some senders write 12 as 12.0 or "12"."""
-    if attributes.keys().isdisjoint(keys):  # the usual case, since a span uses one convention
-        return None
-    value = first(attributes, *keys)
+def as_count(value: Any) -> int | None:
+    """Return the value as a count, or None. Some senders write 12 as 12.0 or "12"."""
     if type(value) is str and value.isdecimal() and len(value) < 16:
         return int(value)
     return number(value)
