@@ -42,7 +42,7 @@ class _Commands(click.Group):
                 stream.reconfigure(errors="backslashreplace")
 
         # A command makes many objects and few cycles, and what is left at exit need not be walked.
-        gc.set_threshold(50_000)
+        gc.set_threshold(200_000)
         atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)

@@ -20,6 +20,7 @@ from agtrace.errors import UsageError
 from agtrace.progress import showing_progress
 
 if TYPE_CHECKING:
+    from agtrace.scoring.history import EarlierScores
     from agtrace.scoring.scoreboard import Scoreboard
 
 
@@ -70,7 +71,6 @@ def command(
       agtrace score base smolagents autogen
       agtrace score --task travelplanner --data validation.csv --plans plans.jsonl
     """
-    from agtrace.report import scores_export, scores_notes, scores_verdicts
     from agtrace.scoring.history import keep_scores
 
     if plans:
@@ -95,7 +95,19 @@ def command(
             board = read_scoreboard(runs, place, prices, options, metric, is_baseline_named=bool(baseline))
     earlier = [keep_scores(standing.scores) for standing in board.standings]
 
-    if as_json or form == "json":
+    if as_json or form != "text":
+        _export(board, earlier, "json" if as_json else form)
+    else:
+        from agtrace.report.scores_terminal import print_scores
+        from agtrace.report.terminal import console
+
+        print_scores(console(), board, earlier, full=full)
+
+
+def _export(board: "Scoreboard", earlier: "list[list[EarlierScores]]", form: str) -> None:
+    from agtrace.report import scores_export, scores_notes, scores_verdicts
+
+    if form == "json":
         print_json(scores_export.scores_json(board, earlier))
     elif form == "csv":
         click.echo(scores_export.scores_csv(board).encode(), nl=False)
@@ -103,13 +115,8 @@ def command(
             say(verdict.sentence)
         for note in [*(gap.description for gap in scores_notes.gaps(board)), *scores_notes.notes(board)]:
             say(note)
-    elif form == "markdown":
-        click.echo(scores_export.scores_markdown(board).encode(), nl=False)
     else:
-        from agtrace.report.scores_terminal import print_scores
-        from agtrace.report.terminal import console
-
-        print_scores(console(), board, earlier, full=full)
+        click.echo(scores_export.scores_markdown(board).encode(), nl=False)
 
 
 def _submission(name: str, plans: Path, metric: str | None, given: dict[str, Any]) -> "Scoreboard":

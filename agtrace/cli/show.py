@@ -75,9 +75,6 @@ def command(
         sys.stdout.flush()
         return
 
-    from agtrace.explain.comparison import compare
-    from agtrace.report.comparison import print_rows
-
     options = options_to_repeat(task, price_file, root)
     for position, run in enumerate(runs):
         if position:
@@ -87,6 +84,9 @@ def command(
         else:
             _print_run(run, prices, [references[position], *options], full=full)
     if len(runs) > 1:
+        from agtrace.explain.comparison import compare
+        from agtrace.report.comparison import print_rows
+
         click.echo()
         with showing_progress():
             rows = compare(runs, prices)

@@ -1,18 +1,20 @@
 """This module prints the verdict of `check`."""
 
 import math
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
 from agtrace.explain.budget import LimitResult, Verdict
 from agtrace.explain.diff import Diff
-from agtrace.explain.overview import Overview
 from agtrace.report import diff_words, words
 from agtrace.report.diff_terminal import print_changes, print_cost_causes, print_legend, print_waterfall
-from agtrace.report.show import RunScreen
 from agtrace.report.terminal import console, paragraph, print_gaps, print_lines, print_notes, quote, text
 from agtrace.report.words import count, dollars
+
+if TYPE_CHECKING:
+    from agtrace.explain.overview import Overview
 
 _TEXTS_SHOWN = 10
 _MARKS = {"passed": ("ok", "green"), "broken": ("FAIL", "bold red"), "unknown": ("?", "bold yellow")}
@@ -67,8 +69,10 @@ def failures(verdict: Verdict) -> list[str]:
     ]
 
 
-def print_causes(out: Console, run: Overview, change: Diff | None) -> None:
+def print_causes(out: Console, run: "Overview", change: Diff | None) -> None:
     """Print what changed since a run was recorded, if anything did, and then where its tokens went."""
+    from agtrace.report.show import RunScreen
+
     if change and (change.causes or change.cost):
         out.print()
         paragraph(out, diff_words.headline(change), "bold")
