@@ -2,6 +2,7 @@
 
 import contextlib
 import heapq
+import os
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, fields
@@ -162,13 +163,16 @@ class Run:
             others = {key: [path] for key, path in self._listing.recordings.items() if path not in traces}
             return others | ({_TRACES: self.trace_files} if traces else {})
         # If packing was interrupted, both forms exist and hold the same. The plain one is used.
-        by_name = {cassette_name(path): path for path in sorted(self.path.iterdir(), reverse=True)}
-        paths = sorted(path for name, path in by_name.items() if name.endswith(".yaml") and name[0] != ".")
+        names = sorted(os.listdir(self.path), reverse=True)  # noqa: PTH208 (paths are slow to sort)
+        by_plain_name = {name.removesuffix(PACKED_SUFFIX): name for name in names}
+        kept = sorted(
+            name for plain, name in by_plain_name.items() if plain.endswith(".yaml") and name[0] != "."
+        )
         if self.kind != "task":
-            return {WHOLE_RUN: paths}
+            return {WHOLE_RUN: [self.path / name for name in kept]}
         by_sample: dict[str, list[Path]] = {}
-        for path in paths:
-            by_sample.setdefault(path.name.partition(".")[0], []).append(path)
+        for name in kept:
+            by_sample.setdefault(name.partition(".")[0], []).append(self.path / name)
         return by_sample
 
     @property
