@@ -126,12 +126,28 @@ def _yaml_parser(content: bytes) -> Any:
     return yaml.load(content, yaml.CSafeLoader)
 
 
+def _protobuf_spans(content: bytes) -> list[Any]:
+    return [
+        span for one in TracesData.FromString(content).resource_spans for span in one.scope_spans[0].spans
+    ]
+
+
+def _protobuf_messages(content: bytes) -> list[Any]:
+    """Return the messages of each call. The parser makes no Python value until it is asked for one."""
+    named = (
+        {pair.key: pair.value.string_value for pair in span.attributes} for span in _protobuf_spans(content)
+    )
+    return [[orjson.loads(one[f"gen_ai.{side}.messages"]) for side in ("input", "output")] for one in named]
+
+
 class Format(NamedTuple):
     write: Callable[[list[Exchange]], bytes]
     parser: str
     parse: Callable[[bytes], list[Any]]
     """It returns one item for each call."""
     calls: int
+    decode: Callable[[bytes], list[Any]] | None = None
+    """Where `parse` stops short of what any reader must decode, this does that too."""
 
 
 FORMATS = {
@@ -156,14 +172,7 @@ FORMATS = {
         ],
         5000,
     ),
-    "OTLP protobuf": Format(
-        _otlp_protobuf,
-        "protobuf",
-        lambda content: [
-            span for one in TracesData.FromString(content).resource_spans for span in one.scope_spans[0].spans
-        ],
-        5000,
-    ),
+    "OTLP protobuf": Format(_otlp_protobuf, "protobuf", _protobuf_spans, 5000, _protobuf_messages),
 }
 
 
@@ -177,7 +186,8 @@ def _read(path: Path) -> int:
 
 if __name__ == "__main__":
     contestant, name, file, small_file = sys.argv[1:]
-    work = _read if contestant == "agtrace" else lambda path: len(FORMATS[name].parse(path.read_bytes()))
+    parse = FORMATS[name].decode if contestant == "decoder" else FORMATS[name].parse
+    work = _read if contestant == "agtrace" else lambda path: len(parse(path.read_bytes()))
     work(Path(small_file))  # so that no import is timed
     started = time.process_time()
     count = work(Path(file))

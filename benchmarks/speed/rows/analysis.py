@@ -100,15 +100,15 @@ def readers(bench: Bench) -> Iterator[Line]:
         calls, file, small = bench.sized(form.calls), bench.new_path(), bench.new_path()
         formats.write(name, file, calls)
         formats.write(name, small, 1)
-        ours, parser = bench.race(
-            {
-                one: _timed(bench, "formats", one, name, file, small, count=calls)
-                for one in ("agtrace", "parser")
-            },
+        contestants = ["agtrace", "parser", *(["decoder"] if form.decode else [])]
+        ours, parser, *decoders = bench.race(
+            {one: _timed(bench, "formats", one, name, file, small, count=calls) for one in contestants},
             rounds=3,
         ).values()
         file.unlink()
         yield times(f"Read {calls:,} calls from {name}", ours.reported(), form.parser, parser.reported(), 2)
+        for decoder in decoders:
+            yield times("", ours.reported(), "with its strings and JSON", decoder.reported())
 
 
 @cache
