@@ -1,7 +1,7 @@
 """This module explains each model call: it cuts the prompt into parts that sum to the bill."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise, takewhile
 from typing import Any, Literal
@@ -47,6 +47,8 @@ class ExplainedCall:
     pricing: Pricing
     parts: tuple[Part, ...]
     """The parts in the order of the prompt. They sum to `input_tokens`."""
+    resent_tokens: int
+    """The tokens of those parts that an earlier call of the sample had already sent."""
     turn: int
     """One more than the number of the assistant's turns in the prompt."""
     retried: bool
@@ -125,7 +127,7 @@ class ExplainedCall:
             input_tokens=usage.input_tokens,
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
-            resent_tokens=min(usage.input_tokens, sum([part.tokens for part in self.parts if part.resent])),
+            resent_tokens=min(usage.input_tokens, self.resent_tokens),
             output_tokens=self.output_tokens,
             tool_argument_tokens=self._tool_argument_tokens(self.output_tokens - reasoning),
             reasoning_tokens=reasoning,
@@ -161,12 +163,11 @@ class ExplainedCall:
                 return "after_reply"
         return "opening"
 
-    def part_costs(self) -> list[float] | None:
-        """Return each part's cost, or None without a price. The prompt's start gets the cache's rates."""
-        return self.costs_from(0, 0) if self.rates else None
-
     def costs_from(self, first: int, offset: int) -> list[float]:
-        """Return the costs of the parts from `first` on, which follow `offset` tokens. No price is 0 here."""
+        """Return the costs of the parts from `first` on, which follow `offset` tokens. No price is 0 here.
+
+        The prompt's start gets the cache's rates.
+        """
         rates, usage, parts = self.rates or _NO_CHARGE, self.bill.usage, self.parts[first:]
         if not usage.cache_read_tokens and not usage.cache_write_tokens:
             return [part.tokens * rates.input for part in parts]
@@ -215,8 +216,7 @@ def _opening_instructions(call: CountedCall) -> list[str]:
     return list(dict.fromkeys(texts or [p.text for p in call.pieces if p.kind == "instructions"][:1]))
 
 
-def _agent_key(call: CountedCall) -> int:
-    tools = frozenset([piece.name for piece in call.pieces if piece.kind == "tool_schema"])
+def _agent_key(call: CountedCall, tools: frozenset[str]) -> int:
     return hash((frozenset(map(without_values, _opening_instructions(call))), tools))
 
 
@@ -286,6 +286,9 @@ class _Cut:
     """How often they hold each text or, for the provider's own tokens, how many of those."""
     observations: int = 0
     """How many tool results are written into the assistant's own turns."""
+    resent_tokens: int = 0
+    tools: frozenset[str] = frozenset()
+    """The names of those that they declare."""
 
 
 class CallExplainer:
@@ -322,7 +325,7 @@ class CallExplainer:
             cut.parts.append(Part("unexplained", "unknown", fit.unexplained, text))
         self._authors.replies.add(call.reply)
         usage = reported_usage(call.reply, self._run.replies)
-        agent, retried = _agent_key(call), self._retries.is_retry(call.exchange)
+        agent, retried = _agent_key(call, cut.tools), self._retries.is_retry(call.exchange)
         self._position += 1
         return ExplainedCall(
             self._sample,
@@ -330,6 +333,7 @@ class CallExplainer:
             usage,
             pricing,
             tuple(cut.parts),
+            cut.resent_tokens,
             turn=1 + max(call.assistant_turns, cut.observations),
             retried=retried,
             agent=agent,
@@ -358,12 +362,14 @@ class CallExplainer:
             self._repeated = _Cut()
         start = self._repeated
         self._extend(start, fit, shared, call)
-        whole = _Cut(shared, start.parts.copy(), start.sent.copy(), start.observations)
+        whole = replace(start, parts=start.parts.copy(), sent=start.sent.copy())
         self._extend(whole, fit, len(fit.pieces), call)
         return whole
 
     def _extend(self, cut: _Cut, fit: Fit, end: int, call: CountedCall) -> None:
         parts, sent, start, cut.pieces = cut.parts, cut.sent, cut.pieces, end
+        first_new = len(parts)
+        cut.tools |= {piece.name for piece in fit.pieces[start:end] if piece.kind == "tool_schema"}
         for index in range(start, end):
             piece, sizes = fit.pieces[index], fit.sizes.get(index)
             if piece.kind in ("framing", "stored"):
@@ -380,6 +386,7 @@ class CallExplainer:
                     part = _inferred(part, sizes[position])
                 if part.tokens or piece.kind not in WITHOUT_TEXT:
                     parts.append(part)
+        cut.resent_tokens += sum(part.tokens for part in parts[first_new:] if part.resent)
 
     def _by_size(self, piece: Piece, size: int, sent: dict[int, int]) -> list[Part]:
         """Split the provider's own tokens into re-sent and new. Only their size can be compared."""

@@ -176,10 +176,10 @@ def test_the_same_request_is_a_retry_only_in_the_same_lane(tmp_path):
 def test_the_start_of_a_prompt_is_priced_at_the_cache_rate(tmp_path):
     exchange = chat(system(TEMPLATE), user(QUESTION), tool_result(RESULT), cached=count(TEMPLATE) + 5)
     (call,) = ExplainedRun(write_cassette(tmp_path / "run.yaml", [exchange])).calls
-    costs = dict(zip((part.kind for part in call.parts), call.part_costs(), strict=True))
+    costs = dict(zip((part.kind for part in call.parts), call.costs_from(0, 0), strict=True))
     assert costs["instructions"] == pytest.approx(count(TEMPLATE) * 0.5e-6)
     assert costs["tool_result"] == pytest.approx(count(RESULT) * 2e-6)
-    assert sum(call.part_costs()) == pytest.approx(call.cost - 10 * 8e-6)
+    assert sum(call.costs_from(0, 0)) == pytest.approx(call.cost - 10 * 8e-6)
 
 
 def test_parts_sum_to_the_bill_in_every_shared_cassette(shared_data):
@@ -240,5 +240,5 @@ def test_the_parts_of_a_waived_call_cost_nothing(tmp_path):
     url, bodies = "https://api.anthropic.com/v1/messages", [json.dumps(b).encode() for b in (request, reply)]
     exchange = Exchange("POST", url, {}, bodies[0], 200, response_body=bodies[1])
     (call,) = ExplainedRun(write_cassette(tmp_path / "run.yaml", [exchange])).calls
-    assert (call.cost, set(call.part_costs()), set(call.cost_items.values())) == (0, {0}, {0})
+    assert (call.cost, set(call.costs_from(0, 0)), set(call.cost_items.values())) == (0, {0}, {0})
     assert (call.ending, call.totals.refusals) == ("content_filter", 1)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 
 from cachetools import LRUCache
 
@@ -35,6 +35,7 @@ class CountedCall(Call):
         opening.extend([Message("system", prompt.instructions)] if prompt.instructions else [])
         declared = declared_pieces(prompt, family, turns.answers)
         pieces = [*declared, *opening.pieces, *turns.pieces]
+        tokens = sum(piece.tokens for piece in declared) + opening.piece_tokens + turns.piece_tokens
         self.family = family
         self.messages = opening.messages + turns.messages
         self.assistant_turns = turns.assistant_turns
@@ -50,16 +51,18 @@ class CountedCall(Call):
             family.whole_prompt_tokens(prompt, [*opening.history, *turns.history]) if family.renders else None
         )
         if whole is not None:
-            pieces = _summing_to(whole, pieces)
+            pieces, tokens = _summing_to(whole, pieces), whole
         elif prompt.bare:
             pieces += [Piece("user", "(token ids)", prompt.token_ids)] if prompt.token_ids else []
+            tokens += prompt.token_ids
         elif self.messages:
             framing = family.prompt_framing(prompt) + opening.framing + turns.framing
             framing += _COMPACTION_INSTRUCTIONS if call.exchange.url.endswith("/responses/compact") else 0
             pieces += [Piece("framing", "message framing", framing)] if framing > 0 else []
+            tokens += max(0, framing)
         self.pieces = tuple(pieces)
         """The whole prompt in the model's order, with the turns that the server keeps."""
-        self.counted_input_tokens = sum(map(attrgetter("tokens"), pieces))
+        self.counted_input_tokens = tokens
         """The tokens of all the pieces. No bill is read for this."""
         hidden = self.guessed or self.uses_stored_content or prompt.builtin_tools
         approximate = not family.exact or turns.approximate or (family.renders and whole is None)

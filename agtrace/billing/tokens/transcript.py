@@ -52,6 +52,11 @@ class Transcript:
     expires_with_turn: bool = False
     """Whether the pieces include thinking that is dropped when the user speaks again."""
 
+    @property
+    def piece_tokens(self) -> int:
+        """Return the tokens of all the pieces, without going through them."""
+        return self.blocks.last.piece_tokens
+
     def copy(self) -> "Transcript":
         """Return a transcript that can be extended without changing this one."""
         return replace(
