@@ -2,8 +2,8 @@
 
 import math
 from email.utils import parsedate_to_datetime
-from functools import cached_property
 from typing import NamedTuple, get_args
+from weakref import WeakKeyDictionary
 
 from agtrace.billing.cache.rules import CacheRules, Section
 from agtrace.billing.tokens.counting import CountedCall
@@ -15,6 +15,8 @@ Settings = tuple[tuple[str, str], ...]
 
 _SECTIONS: tuple[Section, ...] = get_args(Section)
 _CLOCK_TOLERANCE = 0.002
+_known_settings: WeakKeyDictionary[CountedCall, dict[Section, Settings]] = WeakKeyDictionary()
+"""Each call's settings, kept because several simulated caches are sent the same call."""
 
 
 class Scale(NamedTuple):
@@ -49,7 +51,7 @@ class CacheRequest:
     ) -> None:
         self.call, self.rules, self.scale, self.layout = call, rules, scale, call.layout
         self.prefixes, self.first_turn = call.layout.prefixes, call.layout.first_turn
-        exchange = call.exchange
+        self._settings, exchange = _settings_by_section(call, rules), call.exchange
         self.started = (exchange.started or _reply_date(exchange)) if timed else 0.0
         """0 if the recording has no times. Its calls then follow each other at once."""
         self.ready = -math.inf
@@ -73,23 +75,24 @@ class CacheRequest:
             return self._settings["messages"]
         return self._settings["tools" if self.layout[index].role == "tools" else "instructions"]
 
-    @cached_property
-    def _settings(self) -> dict[Section, Settings]:
-        so_far: Settings = (("model", self.call.model), ("provider", self.call.provider))
-        by_section: dict[Section, Settings] = {}
+
+def _settings_by_section(call: CountedCall, rules: CacheRules) -> dict[Section, Settings]:
+    if not (by_section := _known_settings.get(call)):
+        by_section = _known_settings[call] = {}
+        so_far: Settings = (("model", call.model), ("provider", call.provider))
         for section in _SECTIONS:
             so_far += tuple(
-                [(name, self._setting(name)) for name, first in self.rules.settings if first == section]
+                [(name, _setting(call, name)) for name, first in rules.settings if first == section]
             )
             by_section[section] = so_far
-        return by_section
+    return by_section
 
-    def _setting(self, name: str) -> str:
-        call = self.call
-        if name == "images":
-            return str(any(piece.kind == "media" and piece.text.startswith("image") for piece in call.pieces))
-        value = call.request.get(name) if name in ("speed", "prompt_cache_key") else call.settings.get(name)
-        return "" if value in ("disabled", "standard") else as_text(value)
+
+def _setting(call: CountedCall, name: str) -> str:
+    if name == "images":
+        return str(any(piece.kind == "media" and piece.text.startswith("image") for piece in call.pieces))
+    value = call.request.get(name) if name in ("speed", "prompt_cache_key") else call.settings.get(name)
+    return "" if value in ("disabled", "standard") else as_text(value)
 
 
 def changed_setting(earlier: Settings, now: Settings) -> str:
