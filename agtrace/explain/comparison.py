@@ -90,6 +90,16 @@ def baselines_for(runs: Sequence[Run]) -> list[Run | None]:
     return list(map(baseline_for, runs))
 
 
+def own_baselines(runs: Sequence[Run], chosen: int, *, is_named: bool) -> dict[int, int]:
+    """Return the position of each run's baseline, by the run's own. A run that has none is left out.
+
+    That is the chosen run if the user named it, and otherwise the plain SDK on the run's model and API.
+    """
+    if is_named or runs[chosen] is not baseline_of(runs):
+        return dict.fromkeys(range(len(runs)), chosen)
+    return {position: runs.index(found) for position, found in enumerate(baselines_for(runs)) if found}
+
+
 def _is_scripted(run: Run) -> bool:
     return run.replies == "scripted" or (run.replies == "drift" and not run.manifest.settings.get("base_url"))
 

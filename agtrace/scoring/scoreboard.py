@@ -7,7 +7,7 @@ from functools import cached_property
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.errors import unknown_name
-from agtrace.explain.comparison import baselines_for
+from agtrace.explain.comparison import own_baselines
 from agtrace.explain.run import RunReader
 from agtrace.scoring.differences import Difference, differences
 from agtrace.scoring.pairing import Pairing, UsageDifference, usage_differences
@@ -103,12 +103,9 @@ class ScoreboardBuilder:
             baseline if keys[baseline] else next((at for at, k in enumerate(keys) if k), baseline)
         )
         self._baselines = {at: self._baseline for at in range(len(runs)) if at != self._baseline}
-        plain = [run for run in runs if run.manifest.about.get("baseline")]
-        if len(plain) > 1 and runs[baseline] in plain and not is_named:
-            for at, found in enumerate(baselines_for(runs)):
-                own = runs.index(found) if found else at
-                if at in self._baselines and own != at and keys[own] & keys[at]:
-                    self._baselines[at] = own
+        for at, own in own_baselines(runs, baseline, is_named=is_named).items():
+            if at in self._baselines and own != at and keys[own] & keys[at]:
+                self._baselines[at] = own
         self._ranked, self._shared = runs_to_rank(runs, self._baseline)
         subsets = [[self._shared] * (at in self._ranked) for at in range(len(runs))]
         for at, own in self._baselines.items():

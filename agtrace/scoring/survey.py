@@ -9,7 +9,7 @@ from typing import Literal, cast
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.explain.analysis import RunAnalysis
-from agtrace.explain.comparison import ComparedRun, baseline_of, baselines_for
+from agtrace.explain.comparison import ComparedRun, own_baselines
 from agtrace.explain.diff import Diff, NothingSharedError
 from agtrace.explain.endings import SampleEnding
 from agtrace.explain.pairs import PairDiffs, furthest_above_baseline, pairs_to_compare
@@ -43,7 +43,7 @@ class Survey:
         *,
         is_baseline_named: bool = False,
     ) -> None:
-        self.baseline, self.baselines = baseline, _baselines(runs, baseline, is_named=is_baseline_named)
+        self.baseline, self.baselines = baseline, own_baselines(runs, baseline, is_named=is_baseline_named)
         """Each run's own baseline, by the run's position. A run that has none is left out."""
         self.pairs = pairs_to_compare(len(runs), baseline, self.baselines)
         self.analyses = [RunAnalysis(run, prices) for run in runs]
@@ -130,13 +130,6 @@ class Survey:
         if furthest is not None:
             return furthest
         return self.pairs[0][0] if self.pairs else self.baseline
-
-
-def _baselines(runs: Sequence[Run], chosen: int, *, is_named: bool) -> dict[int, int]:
-    """Return each run's baseline: the one that the user named, or the plain SDK on its model and API."""
-    if is_named or runs[chosen] is not baseline_of(runs):
-        return dict.fromkeys(range(len(runs)), chosen)
-    return {position: runs.index(found) for position, found in enumerate(baselines_for(runs)) if found}
 
 
 def _without_texts(found: Diff) -> Diff:
