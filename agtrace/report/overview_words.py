@@ -94,11 +94,9 @@ def best_saving(overview: Overview) -> str:
     return f"The largest saving is {dollars(cost)} ({share_of(cost, overview.totals.cost)}): see below."
 
 
-def notes(overview: Overview, name: str) -> list[str]:
+def notes(overview: Overview, name: str, *, full: bool = False) -> list[str]:
     """Return what a reader must know before trusting the figures, but for the replies' endings."""
-    found = words.notes(
-        [replace(overview.totals, name=name, cut_short_calls=0, refusals=0, skipped_files=())]
-    )
+    found = words.notes([replace(overview.totals, name=name, cut_short_calls=0, refusals=0)], full=full)
     if overview.by_cost and overview.unpriced_tokens:
         tokens = count(overview.unpriced_tokens, "unpriced token")
         found.insert(0, f"The dollars of tools and authors leave out {tokens}.")

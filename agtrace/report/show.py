@@ -229,10 +229,8 @@ class RunScreen:
         return [Text(line, "cyan") for line in lines]
 
     def _notes(self, most: int) -> list[Text]:
-        notes = overview_words.notes(self._overview, elided(PurePath(self._totals.name).name, 30))
-        if skipped := self._totals.skipped_files:
-            names = words.listed(skipped, len(skipped) if self._full else 5)
-            notes.append(f"Skipped {count(len(skipped), 'file')} with no sign of a recording: {names}.")
+        name = elided(PurePath(self._totals.name).name, 30)
+        notes = overview_words.notes(self._overview, name, full=self._full)
         lines = self._wrapped(" ".join(notes), most, "dim") if notes else []
         if not self._full and self._totals.calls:
             lines += self._wrapped(_HINT, 1, "dim")

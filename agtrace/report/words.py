@@ -25,7 +25,6 @@ _OUTCOMES = {
     "unsupported": "unsupported",
 }
 _APIS = {"chat": "Chat Completions", "responses": "Responses", "anthropic": "Anthropic Messages"}
-_FILES_NAMED = 5
 _NOUNS: dict[Kind, str] = {
     "instructions": "instructions",
     "user": "user text",
@@ -198,9 +197,9 @@ def output_parts(totals: Totals) -> str:
     return ", ".join(named) if parts.keys() - {"text"} else ""
 
 
-def notes(runs: Sequence[Totals]) -> list[str]:
-    """Return what a reader must know of these runs before trusting their figures."""
-    left_out = (note for run in runs for note in _reading_notes(run))
+def notes(runs: Sequence[Totals], *, full: bool = False) -> list[str]:
+    """Return what a reader must know of these runs before trusting their figures. `full` cuts no list."""
+    left_out = (note for run in runs for note in _reading_notes(run, full))
     return [
         *left_out,
         *_basis_notes(runs),
@@ -245,7 +244,7 @@ def dropped_settings(run: Totals) -> Iterator[str]:
         yield f"{run.name} was given {given}, but {did}{calls}."
 
 
-def _reading_notes(run: Totals) -> Iterator[str]:
+def _reading_notes(run: Totals, full: bool) -> Iterator[str]:
     """Yield a note on what a trace's spans lack, and one on the files that were skipped in a folder."""
     if run.span_calls:
         yield (
@@ -265,11 +264,8 @@ def _reading_notes(run: Totals) -> Iterator[str]:
             "treats the same parts of the other run alike."
         )
     if skipped := run.skipped_files:
-        names, more = ", ".join(skipped[:_FILES_NAMED]), len(skipped) - _FILES_NAMED
-        yield (
-            f"Skipped {count(len(skipped), 'file')} of {run.name} with no sign of a "
-            f"recording: {names}{f' and {more:,} more' if more > 0 else ''}."
-        )
+        names = listed(skipped, len(skipped)) if full else listed(skipped)
+        yield f"Skipped {count(len(skipped), 'file')} of {run.name} with no sign of a recording: {names}."
 
 
 def _basis_notes(runs: Sequence[Totals]) -> Iterator[str]:

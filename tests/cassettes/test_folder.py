@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from agtrace import load
 from agtrace.cassettes.run import Run
 from agtrace.errors import UsageError
 from tests.cassettes.formats.recordings import HAR, REPLY, RUBY_VCR, URL, VCRPY
@@ -79,9 +80,9 @@ def test_linked_folders_are_read_once_and_a_broken_link_is_a_gap(folder, tmp_pat
 
 def test_show_says_what_it_skipped_and_no_budget_passes_over_an_unreadable_file(folder, agtrace):
     run = folder({"a.yaml": VCRPY, "notes.txt": "hello"})
-    assert "Skipped 1 file with no sign of a recording: notes.txt." in " ".join(
-        agtrace("show", run.path).stdout.split()
-    )
+    note = f"Skipped 1 file of {run.path.name} with no sign of a recording: notes.txt."
+    assert note in " ".join(agtrace("show", run.path).stdout.split())
+    assert "with no sign of a recording: notes.txt." in load(run.path)._repr_html_()
     assert agtrace("check", run.path, "--max-tokens", 100).returncode == 0
     folder({"b.yaml": VCRPY[:60]})
     checked = agtrace("check", run.path, "--max-tokens", 100)
