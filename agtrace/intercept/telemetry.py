@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from agtrace.cassettes.exchange import Headers, header
+from agtrace.startup_cost import compile_on_use
 
 OTLP_GRPC_PORT = 4317
 
@@ -29,7 +30,7 @@ _VENDOR_UPLOAD = re.compile(
     """,
     re.VERBOSE,
 )
-_OTLP_JSON = re.compile(rb'\s*\{\s*"resource_?(?:spans|metrics|logs)"\s*:', re.IGNORECASE)
+_OTLP_JSON = compile_on_use(rb'\s*\{\s*"resource_?(?:spans|metrics|logs)"\s*:', re.IGNORECASE)
 
 
 def _is_otlp(headers: Headers, body: bytes) -> bool:

@@ -32,8 +32,6 @@ from agtrace.errors import InputError, RecordingError, UsageError
 from agtrace.intercept import scope
 from agtrace.intercept.guard import address_of, format_address
 from agtrace.otel.live import LiveExport
-from agtrace.providers.registry import calls_in, gap_of, is_model_request
-from agtrace.recorder.faults import CallTally
 from agtrace.recorder.in_flight import InFlightLog
 from agtrace.recorder.model_keys import keys_to_supply, keys_to_withhold, stored_variables
 from agtrace.recorder.plan import Mode, SessionPlan
@@ -41,11 +39,13 @@ from agtrace.recorder.policies import POLICIES
 from agtrace.recorder.session import Session
 from agtrace.replay.masks import Masks
 from agtrace.replay.miss import place
+from agtrace.replay.on_demand import registry
 from agtrace.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from agtrace.otel.tracing import Spans
     from agtrace.recorder.background_blame import BackgroundBlame
+    from agtrace.recorder.faults import CallTally
     from agtrace.redaction.scrub import Scrubber
 
 
@@ -95,9 +95,9 @@ class SessionResult:
     """Whether any recorded exchange was played."""
 
     @cached_property
-    def calls(self) -> CallTally:
+    def calls(self) -> "CallTally":
         """Return the model calls of the run, or of the sample, that was written or else played."""
-        return CallTally(calls_in(self.replayed))
+        return _tally(self.replayed)
 
     @property
     def whole(self) -> bool:
@@ -119,7 +119,9 @@ class Lifecycle:
         masks = list(dict.fromkeys([*source.manifest.masks, *options.masks]))
         Masks(masks)  # a mistyped mask is refused before anything runs
         exchanges = source.exchanges() if options.allowed else ()
-        paid_urls = {each.url for each in exchanges if is_model_request(each) or gap_of(each)}
+        paid_urls = {
+            each.url for each in exchanges if registry.is_model_request(each) or registry.gap_of(each)
+        }
         self.plan = SessionPlan(
             mode,
             str(source.path.resolve()),
@@ -264,11 +266,17 @@ def drifting(
         yield Lifecycle("drift", run, draft, options)
 
 
+def _tally(exchanges: Iterable[Exchange]) -> "CallTally":
+    from agtrace.recorder.faults import CallTally
+
+    return CallTally(registry.calls_in(exchanges))
+
+
 def _is_finished(run: Run) -> bool:
     """Return whether a program's run has nothing left to record. A task's samples are judged one by one."""
     if run.kind == "task" or not run.complete:
         return False
-    return not CallTally(calls_in(run.exchanges())).worth_retrying and not any(
+    return not _tally(run.exchanges()).worth_retrying and not any(
         gap.what in ("truncated_cassette", "lost_call") for gap in run.stored_gaps()
     )
 
@@ -342,7 +350,8 @@ def _review_calls(session: Session, result: SessionResult) -> None:
     plan, player = session.plan, session.player
     unplayed = player.unplayed()
     result.played = len(unplayed) < len(player.exchanges)
-    if session.policy.plays_everything and (calls := [c for c in calls_in(unplayed) if not c.failed]):
+    owed = unplayed if session.policy.plays_everything else []
+    if owed and (calls := [call for call in registry.calls_in(owed) if not call.failed]):
         what = "1 recorded model call was" if len(calls) == 1 else f"{len(calls):,} recorded model calls were"
         result.problems.append(f"{what} not played, starting with {place(player, calls[0].exchange)}.")
     if plan.mode == "replay":
@@ -361,10 +370,10 @@ def _review_calls(session: Session, result: SessionResult) -> None:
         return
     was_paid_for = 0
     if result.whole and not session.policy.plays_everything and (result.wrote or result.played):
-        was_paid_for = CallTally(calls_in(player.exchanges)).answered
+        was_paid_for = _tally(player.exchanges).answered
         _set_aside_unplayed(session, run, result)
         run = run.reopened()
-    result.calls = CallTally(calls_in(run.exchanges_in(files)))
+    result.calls = _tally(run.exchanges_in(files))
     result.skipped_calls = max(0, was_paid_for - result.calls.billed)
     result.lengths = {cassette_name(file): run.length(file) for file in files}
 

@@ -5,7 +5,7 @@ from itertools import accumulate, chain
 from zlib import crc32
 
 from agtrace.cassettes.exchange import Exchange
-from agtrace.providers.registry import call_of, may_cost_money
+from agtrace.replay.on_demand import registry
 from agtrace.replay.player import Player
 from agtrace.replay.shared_files import SharedList, SharedTable, table_key, write_once
 from agtrace.startup_cost import compile_on_use
@@ -31,7 +31,7 @@ class PaidCalls:
         entries: list[tuple[int, list[int]]] = []
         times: dict[str, list[tuple[float, float]]] = {}
         for position, exchange in enumerate(self._player.exchanges):
-            if may_cost_money(exchange) and not (call_of(exchange) or exchange).failed:
+            if registry.may_cost_money(exchange) and not (registry.call_of(exchange) or exchange).failed:
                 groups = ("all", f"lane {exchange.lane}", _without_times_and_ids(exchange))
                 entries += [(table_key(group), [position]) for group in groups]
                 times.setdefault(exchange.lane, []).append((exchange.started, exchange.ended))

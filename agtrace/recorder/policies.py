@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from agtrace.advice import advice
 from agtrace.cassettes.exchange import Exchange
 from agtrace.errors import RecordingError, ReplayError
-from agtrace.providers.registry import call_of, is_model_request, may_cost_money
 from agtrace.recorder.in_flight import request_digest
 from agtrace.recorder.paid_calls import PaidCalls
 from agtrace.recorder.plan import Mode, SessionPlan
@@ -20,6 +19,7 @@ from agtrace.redaction.secrets import REDACTED
 from agtrace.replay.keys import canonical_key, target
 from agtrace.replay.masks import Masks
 from agtrace.replay.miss import explain_miss
+from agtrace.replay.on_demand import registry
 from agtrace.replay.player import Player
 
 if TYPE_CHECKING:
@@ -89,10 +89,14 @@ class DriftPolicy(ReplayPolicy):
         return Drift(self.player)
 
     def take(self, request: Exchange) -> int | None:
-        return None if is_model_request(request) else super().take(request)  # drift finds unchanged calls too
+        if registry.is_model_request(request):
+            return None  # drift finds unchanged calls too
+        return super().take(request)
 
     def after_miss(self, request: Exchange) -> int | None:
-        return self._drift.take(request) if is_model_request(request) else super().after_miss(request)
+        if registry.is_model_request(request):
+            return self._drift.take(request)
+        return super().after_miss(request)
 
 
 class ExtendPolicy(ReplayPolicy):
@@ -111,7 +115,7 @@ class ResumePolicy(ReplayPolicy):
     plays_everything = False
 
     def may_play(self, exchange: Exchange) -> bool:
-        if call := call_of(exchange):
+        if call := registry.call_of(exchange):
             return call.outcome == "answered"
         # A token or an MCP session that was redacted would not be accepted by the live calls that follow.
         lost_secret = (
@@ -146,13 +150,13 @@ class RecordPolicy(ResumePolicy):
 
     def played(self, position: int, lane: str) -> None:
         exchange = self.player.exchanges[position]
-        if may_cost_money(exchange):
+        if registry.may_cost_money(exchange):
             self._lanes_that_retried.discard(lane)
             self._lanes_keep_their_jobs &= exchange.lane == lane
 
     def answered_live(self, exchange: Exchange) -> None:
         self._has_live_reply = True
-        if self.player.exchanges and (call := call_of(exchange)):
+        if self.player.exchanges and (call := registry.call_of(exchange)):
             written = (call.reply.text, *(tool.arguments for tool in call.reply.tool_calls))
             self._live_replies.extend(filter(None, (text.strip()[:_QUOTED_CHARACTERS] for text in written)))
 
@@ -162,7 +166,7 @@ class RecordPolicy(ResumePolicy):
         return was_in_flight
 
     def after_miss(self, request: Exchange) -> int | None:
-        if not self.player.exchanges or not may_cost_money(request) or not self._paid.any_unplayed():
+        if not self.player.exchanges or not registry.may_cost_money(request) or not self._paid.any_unplayed():
             return None
         if canonical_key(request, self.player.masks)[:2] in self._failed_requests:
             self._lanes_that_retried.add(request.lane)
@@ -190,7 +194,7 @@ class RecordPolicy(ResumePolicy):
         return not paid.may_start_early()
 
     def _quotes_live_reply(self, request: Exchange) -> bool:
-        call = call_of(request)
+        call = registry.call_of(request)
         prompt = "\n".join(call.prompt.texts()) if call else ""
         return any(start in prompt for start in tuple(self._live_replies))
 

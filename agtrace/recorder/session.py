@@ -21,7 +21,6 @@ from agtrace.intercept.findings import Findings
 from agtrace.intercept.guard import Guard, address_of, is_local
 from agtrace.intercept.telemetry import is_telemetry
 from agtrace.otel.current import current_span
-from agtrace.providers.registry import api_of, gap_of, is_model_request, may_cost_money
 from agtrace.recorder.children import Children
 from agtrace.recorder.health import Health
 from agtrace.recorder.in_flight import InFlightLog, request_digest
@@ -30,6 +29,7 @@ from agtrace.recorder.policies import POLICIES
 from agtrace.redaction import secrets
 from agtrace.replay.headers import digest_headers
 from agtrace.replay.keys import target
+from agtrace.replay.on_demand import registry
 from agtrace.replay.playback import Playback
 
 if TYPE_CHECKING:
@@ -87,8 +87,8 @@ class Session(scope.Interceptor):
         self._paid_urls: set[str] = set()
         self._paying: dict[int, str] = {}
         self._lock = threading.RLock()
-        api_of("POST", "")  # loads the APIs now, so that the first call does not wait for that
         if self._writes:
+            registry.api_of("POST", "")  # loads the APIs now, so that the first call does not wait for that
             self._note_variables()
 
     @property
@@ -127,8 +127,8 @@ class Session(scope.Interceptor):
             raise ReplayError(
                 "This thread or task has outlived the replay that started it, so it stays offline."
             )
-        api = api_of(method, url)
-        if self._code_notes and api and not scope.forwarding.get():  # the proxy's own code wrote no prompt
+        # The proxy's own code wrote no prompt.
+        if self._code_notes and not scope.forwarding.get() and registry.api_of(method, url):
             _note_code(self._code_notes)
         if self._writes:
             self._note_variables()
@@ -138,13 +138,17 @@ class Session(scope.Interceptor):
         request = Exchange(method, url, sent, body, lane=lane)
         request.header_digests = digest_headers(sent, self._redacted)
         position = self.player.take_exact(request)
-        if position is not None and not self.plan.drift_to and api:
+        if (
+            position is not None
+            and not self.plan.drift_to
+            and _is_on_model_api(self.player.exchanges[position])
+        ):
             return self._play(position, lane), NOT_RECORDED  # the usual case
 
         if header(request.request_headers, "upgrade").lower() == "websocket":
             self.guard.unrecordable("a WebSocket", *address_of(url))
             return None, NOT_RECORDED
-        if not is_model_request(request):
+        if not registry.is_model_request(request):
             self.children.notice_server(*address_of(url))
             if self.guard.is_own_server(url):
                 return None, NOT_RECORDED
@@ -170,7 +174,7 @@ class Session(scope.Interceptor):
 
     def _looks_paid(self, request: Exchange) -> bool:
         was_billed = request.method == "POST" and urlsplit(request.url).path in self.plan.billed_paths
-        return was_billed or may_cost_money(request)
+        return was_billed or registry.may_cost_money(request)
 
     def _capture_if_billed(self, request: Exchange) -> Capture:
         """Return a capture for an allowed request. It keeps the exchange only if the reply is a bill."""
@@ -181,7 +185,7 @@ class Session(scope.Interceptor):
         def keep_if_billed(ended: Exchange) -> None:
             with contextlib.suppress(InputError):  # a reply past the limit is no model's
                 plain = decompressed(ended.response_headers, ended.response_body)[1]
-                if gap_of(replace(ended, response_body=plain)):
+                if registry.gap_of(replace(ended, response_body=plain)):
                     self._writer(self.plan.source).capture(replace(ended), parent).finish_as(ended)
 
         return Capture(request, keep_if_billed)
@@ -232,7 +236,7 @@ class Session(scope.Interceptor):
     def _go_live(self, request: Exchange) -> Capture:
         self._require_health()
         writer = self._writer(self.plan.source)
-        if may_cost_money(request):
+        if registry.may_cost_money(request):
             if self.before_paying:
                 self.before_paying()
             self._note_model_keys(request)
@@ -362,6 +366,11 @@ class Session(scope.Interceptor):
                 with contextlib.suppress(RecordingError):  # it is among the findings
                     writer.close()
         self.in_flight.close()
+
+
+def _is_on_model_api(recorded: Exchange) -> bool:
+    """Return whether an exchange is on a model's API. Its span says so without importing the providers."""
+    return bool(recorded.span_id or registry.api_of(recorded.method, recorded.url))
 
 
 def _note_code(notes: CodeNotes) -> None:

@@ -9,8 +9,8 @@ import orjson
 
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.exchange import Exchange, header
-from agtrace.providers.registry import api_of
 from agtrace.replay.masks import Masks
+from agtrace.replay.on_demand import registry
 
 _LOOPBACK = re.compile(r"localhost|127\.\d+\.\d+\.\d+|::1")
 _SIGNING_TIMES = ("x-amz-date", "x-goog-date")
@@ -30,19 +30,22 @@ class RequestKey(NamedTuple):
         return self[:2] == recorded[:2] and recorded.headers in (None, self.headers)
 
 
-@lru_cache(maxsize=4096)
 def target(method: str, url: str) -> str:
     """Return the method, host, path and sorted query.
 
     A model call leaves out the host, so that it replays under any base URL. Loopback leaves out the port.
     """
+    return _target(method, url, with_host=not registry.api_of(method, url))
+
+
+@lru_cache(maxsize=4096)
+def _target(method: str, url: str, *, with_host: bool) -> str:
     try:
         parts = urlsplit(url)
     except ValueError:  # edited by hand; no client sends it, so it matches nothing
         return f"{method} {url}"
-    if api_of(method, url):
-        host = ""
-    else:
+    host = ""
+    if with_host:
         host = "localhost" if _LOOPBACK.fullmatch(parts.hostname or "") else parts.netloc.rpartition("@")[2]
     query = [item for item in parse_qsl(parts.query, True) if item[0].lower() not in _SIGNING_TIMES]
     query.sort(key=lambda item: item[0])  # the order of one name's values carries meaning
@@ -73,8 +76,13 @@ def is_resent(request: Exchange, recorded: Exchange) -> bool:
 
 def exact_key(request: Exchange) -> RequestKey:
     """Return the key that compares bodies byte for byte, which needs no parsing."""
+    return exact_key_on_any_host(request)._replace(target=target(request.method, request.url))
+
+
+def exact_key_on_any_host(request: Exchange) -> RequestKey:
+    """Return the exact key less the host. It finds candidates without asking what a model call is."""
     headers = None if request.header_digests is None else tuple(sorted(request.header_digests.items()))
-    return RequestKey(target(request.method, request.url), request.request_body, headers)
+    return RequestKey(_target(request.method, request.url, with_host=False), request.request_body, headers)
 
 
 def canonical_key(request: Exchange, masks: Masks) -> RequestKey:

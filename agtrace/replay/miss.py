@@ -7,9 +7,9 @@ from pathlib import Path
 from agtrace.advice import Interface, advice
 from agtrace.cassettes.exchange import Exchange
 from agtrace.providers.overlap import common_prefix
-from agtrace.providers.registry import is_model_request
 from agtrace.replay.differences import ABSENT, HEADER, ChangedValue, changes_between, shared_ends, spelled
 from agtrace.replay.keys import RequestKey, server_of, target
+from agtrace.replay.on_demand import registry
 from agtrace.replay.player import Player
 
 _CONTEXT = 30
@@ -29,7 +29,7 @@ def explain_miss(player: Player, request: Exchange, interface: Interface = "comm
     key = player.key_of(request)
     headline = f"No recorded reply for {key.target}."
     to_record = f"{advice(interface, 'resume')} to record it"
-    if is_model_request(request):
+    if registry.is_model_request(request):
         if_meant = f"{advice(interface, 'drift')} to price the change, or {to_record}."
     else:
         if_meant = f"{to_record}. All that is unchanged is played."

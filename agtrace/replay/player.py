@@ -10,15 +10,19 @@ from zlib import crc32
 
 from agtrace.cassettes.exchange import Exchange
 from agtrace.progress import with_progress
-from agtrace.providers.registry import api_of, calls_in, is_model_request
-from agtrace.providers.scrubbed import is_scrubbed
-from agtrace.replay.keys import RequestKey, canonical_key, exact_key, is_resent, server_of
+from agtrace.replay.keys import (
+    RequestKey,
+    canonical_key,
+    exact_key,
+    exact_key_on_any_host,
+    is_resent,
+    server_of,
+)
 from agtrace.replay.ledger import Ledger
 from agtrace.replay.masks import Masks
+from agtrace.replay.on_demand import registry
 from agtrace.replay.recorded import RecordedExchanges
 from agtrace.replay.shared_files import SharedList, SharedTable, table_key, write_once
-
-KeyOf = Callable[[Exchange], RequestKey]
 
 
 class Player:
@@ -35,7 +39,7 @@ class Player:
         exact_hashes: list[int] = []
 
         def hashed(exchange: Exchange) -> Exchange:
-            exact_hashes.append(_hashes(exact_key(exchange))[0])
+            exact_hashes.append(_hashes(exact_key_on_any_host(exchange))[0])
             return exchange
 
         self.exchanges = RecordedExchanges(exchanges if masks else map(hashed, exchanges), scratch)
@@ -59,16 +63,19 @@ class Player:
         # request that is equal once masked.
         if request.method == "GET" or not self.exchanges or self.masks.for_request(request):
             return None
-        return self._take(self._exact_table, exact_key, request)
+        key = exact_key_on_any_host(request)
+        return self._take(
+            self._exact_table, key, lambda one: exact_key(request).matches(exact_key(one)), request
+        )
 
     def take(self, request: Exchange) -> int | None:
         """Play the answer to a redacted request and return its position, or None if none is left."""
         if not self.exchanges:
             return None
-        position = self._take(self._canonical_table, self.key_of, request)
-        if position is None and is_model_request(request):
+        position = self._take_canonical(request)
+        if position is None and registry.is_model_request(request):
             for url in sorted(self._scrubbed_urls):  # such a recording can be matched only by its body
-                position = self._take(self._canonical_table, self.key_of, replace(request, url=url))
+                position = self._take_canonical(replace(request, url=url))
                 if position is not None:
                     break
         return position
@@ -94,7 +101,7 @@ class Player:
 
     @cached_property
     def _call_numbers(self) -> SharedTable:
-        billed = (call.exchange for call in calls_in(self.exchanges.as_stored()) if call.has_bill)
+        billed = (call.exchange for call in registry.calls_in(self.exchanges.as_stored()) if call.has_bill)
         entries = ((table_key(one.file, one.index), [number]) for number, one in enumerate(billed, 1))
         write_once(path := self.scratch / "call-numbers", lambda: SharedTable.write(path, entries))
         return SharedTable(path)
@@ -110,6 +117,8 @@ class Player:
 
     @cached_property
     def _scrubbed_urls(self) -> set[str]:
+        from agtrace.providers.scrubbed import is_scrubbed
+
         return self._shared_set("scrubbed", filter(is_scrubbed, (one.url for one in self.exchanges)))
 
     def _shared_set(self, name: str, items: Iterator[str]) -> set[str]:
@@ -151,16 +160,21 @@ class Player:
             if later_started < earlier_ended:
                 yield table_key(key_hash, f"before {later}"), [earlier]
 
-    def _take(self, table: SharedTable, key_of: KeyOf, request: Exchange) -> int | None:
-        key = key_of(request)
+    def _take_canonical(self, request: Exchange) -> int | None:
+        key = self.key_of(request)
+        return self._take(self._canonical_table, key, lambda one: key.matches(self.key_of(one)), request)
+
+    def _take(
+        self, table: SharedTable, key: RequestKey, matches: Callable[[Exchange], bool], request: Exchange
+    ) -> int | None:
+        """Play the first exchange under the key's hash that `matches`, since keys can share a hash."""
         for key_hash in _hashes(key):
             positions = table[key_hash]
             is_repeated = len(positions) > 1
             for position in self._in_turn(table, key_hash, request) if is_repeated else positions:
                 recorded = self.exchanges[position]
                 is_match = is_resent(request, recorded) or (
-                    key.matches(key_of(recorded))  # different keys can have one hash
-                    and self._is_same_server(request, recorded)
+                    matches(recorded) and self._is_same_server(request, recorded)
                 )
                 if is_match and self.ledger.claim(position):
                     if is_repeated and (earlier := table[table_key(key_hash, f"before {position}")]):
@@ -183,7 +197,9 @@ class Player:
         each run, stands for one recorded port from its first request on.
         """
         now, then = server_of(request.url), server_of(recorded.url)
-        if now == then or (api_of(request.method, request.url) and is_model_request(recorded)):
+        if now == then:
+            return True
+        if registry.api_of(request.method, request.url) and registry.is_model_request(recorded):
             return True
         if not (now.startswith("localhost:") and then.startswith("localhost:")):
             return True  # the keys compared the hosts, and a mask may hide the difference

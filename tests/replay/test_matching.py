@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import subprocess
 import threading
 import time
 
@@ -14,6 +15,7 @@ from agtrace.cassettes.exchange import Exchange
 from agtrace.replay.keys import canonical_key, target
 from agtrace.replay.masks import Masks
 from tests.recorder.clients import ask, fetch
+from tests.recorder.programs import program
 from tests.recorder.upstream import question, serving
 
 URL = "https://api.openai.com/v1/chat/completions"
@@ -210,3 +212,18 @@ def test_whatever_is_recorded_replays_in_any_order(upstream, store):
 
     with httpx2.Client() as client:
         check()
+
+
+def test_a_replay_of_the_very_same_requests_imports_no_reader_of_model_calls(upstream, tmp_path):
+    code = """
+        import agtrace
+        with getattr(agtrace, sys.argv[1])("run"):
+            print(ask("Capital of France?"))
+        print("agtrace.providers.call" in sys.modules)
+        """
+    command = program(tmp_path, upstream, code)
+    recorded, replayed = (
+        subprocess.check_output([*command, mode], cwd=tmp_path, text=True).splitlines()
+        for mode in ("recording", "replaying")
+    )
+    assert recorded[0] == replayed[0] and (recorded[1], replayed[1]) == ("True", "False")

@@ -168,3 +168,13 @@ def test_a_later_process_does_not_read_the_run_again(tmp_path):
 )
 def test_telemetry_is_known_by_host_or_protocol_and_not_by_path(url, headers, body, expected):
     assert is_telemetry(url, lambda: {name: [value] for name, value in headers.items()}, body) == expected
+
+
+def test_the_same_bytes_to_another_host_match_only_for_a_model_call(tmp_path):
+    def sent(host, path):
+        return Exchange("POST", f"https://{host}{path}", {}, b'{"model":"m","messages":[]}')
+
+    player = Player([sent("a.test", "/search"), sent("a.test", "/v1/chat/completions")], Masks(), tmp_path)
+    assert player.take_exact(sent("b.test", "/search")) is None
+    assert player.take_exact(sent("b.test", "/v1/chat/completions")) == 1
+    assert player.take_exact(sent("a.test", "/search")) == 0
