@@ -28,6 +28,7 @@ from agtrace.redaction.known import (
     streamed_text,
 )
 from agtrace.redaction.recorded import RecordedPlaceholders
+from agtrace.redaction.repeats import changed_range
 from agtrace.redaction.scrub import Scrubber
 from agtrace.redaction.secrets import REDACTED
 from agtrace.redaction.shared import SharedLog
@@ -352,16 +353,9 @@ class Redactor:
 
 def _changed_part(prompt: bytes, previous: bytes) -> bytes:
     """Return the part of a model request that differs from an earlier one, which has been searched."""
-    start, end, view = 0, len(prompt), memoryview(prompt)
-    if min(end, len(previous)) < _BLOCK_BYTES:
+    if min(len(prompt), len(previous)) < _BLOCK_BYTES:
         return prompt
-    for size in (64 * _BLOCK_BYTES, 8 * _BLOCK_BYTES, _BLOCK_BYTES, _BLOCK_BYTES // 8):
-        while start + size <= end and previous.startswith(view[start : start + size], start):
-            start += size
-        while start + size <= end and previous.endswith(
-            view[end - size : end], 0, len(previous) - len(prompt) + end
-        ):
-            end -= size
+    start, end = changed_range(prompt, previous)
     # Widen to the nearest spaces, and past a name, so that no value is cut.
     start, end = prompt.rfind(b" ", 0, max(0, start - 64)) + 1, prompt.find(b" ", end + 64)
     return prompt[start:] if end < 0 else prompt[start:end]

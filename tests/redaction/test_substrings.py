@@ -26,3 +26,20 @@ def test_a_secret_comes_before_one_that_is_a_part_of_it():
     for secret in ["short-one-1", *(f"filler-{number:08}" for number in range(50)), "a short-one-1 and/more"]:
         substrings.add(secret.encode())
     assert substrings.found_in(b"(a short-one-1 and/more)") == [b"a short-one-1 and/more", b"short-one-1"]
+
+
+def test_a_secret_is_found_in_a_long_text_that_repeats_a_clean_one_around_any_part_of_it():
+    secret, substrings = b"sk-" + b"0123456789" * 30, Substrings()
+    substrings.add(secret)
+    for at in range(2**15 - 320, 2**15 + 20, 7):
+        text = b"." * at + secret + b"," * 2**15
+        for changed in (0, 150, len(secret) - 1):
+            assert substrings.found_in(text[: at + changed] + b"!" + text[at + changed + 1 :]) == []
+            assert substrings.found_in(text) == substrings.found_in(b"new" + text) == [secret]
+
+
+def test_a_new_secret_is_found_in_a_long_text_that_was_clean_before():
+    text, substrings = b"." * 2**15 + b"sk-0123456789" + b"." * 2**15, Substrings()
+    assert substrings.found_in(text) == []
+    substrings.add(b"sk-0123456789")
+    assert substrings.found_in(text) == [b"sk-0123456789"]
