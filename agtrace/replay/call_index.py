@@ -68,7 +68,7 @@ class CallIndex:
         return Outline(*self._outlines[number])
 
     def find(self, key: int) -> Sequence[int]:
-        """Return the numbers stored under a key, in order. `_outlines_to_store` lists the keys."""
+        """Return the numbers stored under a key, in order. `_write` and its helpers list the keys."""
         return self._keys[key]
 
     def _write(self) -> None:
@@ -80,6 +80,7 @@ class CallIndex:
         groups: defaultdict[int, array[int]] = defaultdict(lambda: array("I"))
         terms_by_group = []
         for number, latest_turn in enumerate(latest_turns):
+            self._add_details(keys, number)
             outline = Outline(*outlines[number])
             # Earlier turns belong to earlier calls, so they are indexed only where nothing later will do.
             texts = (outline if repeats[latest_turn] > 1 else outline._replace(history=())).texts
@@ -96,12 +97,13 @@ class CallIndex:
 
     def _outlines_to_store(self, keys: dict[int, list[int]], latest_turns: list[int]) -> Iterator[object]:
         numbers: dict[int, int] = {}
+        calls = keys[table_key("calls")]
         for position, exchange in enumerate(
             with_progress(self._player.exchanges, "Indexing calls for drift")
         ):
             if not (call := call_of(exchange)):
                 continue
-            outline, length = outline_of(call, self._player.masks)
+            outline = outline_of(call, self._player.masks)[0]
             number = numbers.setdefault(whole := table_key(*outline), len(numbers))
             if number == len(latest_turns):
                 latest_turns.append(table_key(outline.last_reply, outline.news))
@@ -110,9 +112,18 @@ class CallIndex:
                 keys[table_key("system", outline.system)].append(number)
                 yield tuple(outline)
             keys[table_key("group of", position)].append(number)
-            keys[table_key("calls")].append(position)
+            calls.append(position)
             keys[conversation_key(outline)].append(position)
-            for details in ((), (length,), (exchange.lane,), (length, exchange.lane)):
+            keys[table_key("group", number)].append(position)
+
+    def _add_details(self, keys: dict[int, list[int]], number: int) -> None:
+        """Add the keys that tell the calls of a group apart, if it has several: their lengths and lanes."""
+        positions = keys[table_key("group", number)]
+        for position in positions if len(positions) > 1 else ():
+            call = call_of(exchange := self._player.exchanges[position])
+            assert call, "only model calls are in a group"
+            length = outline_of(call, self._player.masks)[1]()
+            for details in ((length,), (exchange.lane,), (length, exchange.lane)):
                 keys[table_key("group", number, *details)].append(position)
 
     def similar(self, outline: Outline, among: Sequence[int]) -> list[Candidate]:

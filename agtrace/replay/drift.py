@@ -6,7 +6,7 @@ question, and then with all. The worker that asks and the order of asking decide
 the same, and between the turns of one conversation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from agtrace.cassettes.exchange import Exchange
 from agtrace.errors import ReplayError
@@ -47,7 +47,7 @@ class Drift:
         """
         call = call_of(request)
         assert call, "only model requests can drift"
-        now, length = outline_of(call, self._player.masks)
+        now, count_messages = outline_of(call, self._player.masks)
         # Only a request with a recorded outline can be unchanged, so no other is parsed and compared whole.
         if self._index.find(table_key(*now)) and (position := self._player.take(request)) is not None:
             return position
@@ -61,7 +61,7 @@ class Drift:
         ):
             try:
                 if among:
-                    return self._play(choose(now, among), now, length, request.lane)
+                    return self._play(choose(now, among), now, count_messages, request.lane)
             except _NoCounterpartError as reason:
                 reasons.append(str(reason))
         if not reasons or self._first_unplayed(table_key("calls")) is None:
@@ -181,18 +181,21 @@ class Drift:
         conversation = self._index.find(conversation_key(candidate.outline))
         return len(conversation) == len(calls) and calls[0] not in self._player.ledger
 
-    def _play(self, number: int, now: Outline, length: int, lane: str) -> int:
-        for position in self._positions(number, length, lane):
+    def _play(self, number: int, now: Outline, count_messages: Callable[[], int], lane: str) -> int:
+        for position in self._positions(number, count_messages, lane):
             if misfit := self._misfit(now, self._index.outline(number), position):
                 raise _NoCounterpartError(f"its counterpart is {self._place(number)}, but {misfit}")
             if self._player.ledger.claim(position):
                 return position
         raise _NoCounterpartError(f"it is one more call like {self._place(number)}, which was already played")
 
-    def _positions(self, number: int, length: int, lane: str) -> Iterator[int]:
+    def _positions(self, number: int, count_messages: Callable[[], int], lane: str) -> Iterator[int]:
         """Yield a group's unplayed calls: first those with as many messages, and those of the same lane."""
-        for details in ((length, lane), (length,), (lane,), ()):
-            key = table_key("group", number, *details)
+        keys = [table_key("group", number)]
+        if len(self._index.find(keys[0])) > 1:
+            length = count_messages()
+            keys[:0] = (table_key("group", number, *by) for by in ((length, lane), (length,), (lane,)))
+        for key in keys:
             yield from self._player.ledger.unplayed(key, self._index.find(key))
 
     def _misfit(self, now: Outline, recorded: Outline, position: int) -> str | None:

@@ -1,8 +1,8 @@
 """This module reduces a model call to the texts by which drift recognises it."""
 
 import re
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from itertools import compress, pairwise
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -69,9 +69,12 @@ class Outline(NamedTuple):
         return self.settings, *self.agent, self.opening, *self.history, self.last_reply, *self.news
 
 
-def outline_of(call: Call, masks: Masks) -> tuple[Outline, int]:
-    """Return the call's outline, and how many messages it has. The call is no longer whole afterwards."""
-    request, unparsed = _parsed_ends(call.exchange.request_body) or (call.request, 0)
+def outline_of(call: Call, masks: Masks) -> tuple[Outline, Callable[[], int]]:
+    """Return the call's outline, and a function that counts its messages, which reads the whole request.
+
+    The call is no longer whole afterwards.
+    """
+    request, count_unparsed = _parsed_ends(call.exchange.request_body) or (call.request, lambda: 0)
     request, left_out = _without_middle(request)
     masks = masks.for_request(call.exchange)
     call.request = masks.json(request)
@@ -101,11 +104,11 @@ def outline_of(call: Call, masks: Masks) -> tuple[Outline, int]:
         question=_text(block for block in news if type(block) is not ToolResult),
         results=_text(block for block in news if type(block) is ToolResult),
     )
-    return outline, len(messages) + left_out + unparsed
+    return outline, lambda: len(messages) + left_out + count_unparsed()
 
 
-def _parsed_ends(body: bytes) -> tuple[dict[str, Any], int] | None:
-    """Parse a long conversation without its middle, and count the messages there. None means parse it all.
+def _parsed_ends(body: bytes) -> tuple[dict[str, Any], Callable[[], int]] | None:
+    """Parse a long conversation without its middle, with a way to count that. None means parse it all.
 
     A quote inside a string is escaped, so the bytes that open the first message can only open an object.
     """
@@ -120,7 +123,7 @@ def _parsed_ends(body: bytes) -> tuple[dict[str, Any], int] | None:
             return None
     request = obj(parse(body[:start] + body[end:]))
     has_last_reply = any(map(_is_reply, array(request.get(name))[-2 * _LAST_MESSAGES + 1 : -1]))
-    return (request, body.count(opener, start, end)) if has_last_reply else None
+    return (request, partial(body.count, opener, start, end)) if has_last_reply else None
 
 
 def _without_middle(request: dict[str, Any]) -> tuple[dict[str, Any], int]:
