@@ -23,6 +23,7 @@ from agtrace.cassettes.interaction import from_interaction, parse_line
 from agtrace.cassettes.run import Run
 
 _POLL_SECONDS = 0.05
+_BUFFER_BYTES = 2**20
 _MAX_ATTEMPTS = 8
 """A program that keeps loading new code would have the search start again for each call."""
 
@@ -62,7 +63,7 @@ def _follow(run: Run, scratch: Path, ended: threading.Event) -> list[PlacedText]
                 from_interaction(parse_line(line)) for line in whole_lines(cassette) if line[:1] == b"-"
             )
 
-    with path.open("rb") as cassette:
+    with path.open("rb", buffering=_BUFFER_BYTES) as cassette:
         return list(place_in(DistinctTexts().in_sample(exchanges(cassette)), sources))
 
 

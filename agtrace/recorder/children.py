@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from agtrace.intercept.proxy.server import Proxy, Upstream
     from agtrace.intercept.watcher import ChildWatcher
 
-_PROXY_VARIABLES = "proxy-variables.json"
+_PROXY_VARIABLES = "proxy-variables"  # without a suffix, as the plan's file is
 
 
 class Children(scope.ChildProcesses):

@@ -14,6 +14,9 @@ from agtrace.cassettes.run import Run
 Mode = Literal["record", "resume", "extend", "replay", "drift"]
 """The name of a policy. `policies` has a class for each."""
 
+_FILE = "plan"
+"""With `.json` after its name, blame would take it for one of the program's files, which then vanishes."""
+
 
 @dataclass(frozen=True)
 class SessionPlan:
@@ -63,9 +66,9 @@ class SessionPlan:
 
     def save(self, scratch: Path) -> None:
         """Store the plan in a session's scratch folder."""
-        (scratch / "plan.json").write_bytes(orjson.dumps(self))
+        (scratch / _FILE).write_bytes(orjson.dumps(self))
 
     @classmethod
     def load(cls, scratch: Path) -> "SessionPlan":
         """Return the plan in a session's scratch folder."""
-        return cls(**orjson.loads((scratch / "plan.json").read_bytes()))
+        return cls(**orjson.loads((scratch / _FILE).read_bytes()))

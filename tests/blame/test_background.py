@@ -130,3 +130,17 @@ def test_a_commands_search_starts_while_it_runs(upstream, store, tmp_path):
     command = [sys.executable, "-m", "agtrace", "record", "--dir", store.root, "--name", "run", "--"]
     subprocess.run([*command, *program(tmp_path, upstream, body)], cwd=tmp_path, check=True, timeout=120)
     assert authors(store.open("run")) == ["agent.py:8", "agent.py:11"]
+
+
+def test_a_commands_notes_name_no_file_of_the_session_whose_removal_would_restart_the_search(
+    agtrace, upstream, tmp_path
+):
+    body = """
+        import json, pathlib, subprocess
+        subprocess.run([sys.executable, "-c", "pass"])
+        ask("Hello")
+        notes = pathlib.Path(os.environ["AGTRACE_NOTES"], f"{os.getpid()}.notes").read_text().splitlines()
+        opened = [path for line in notes for path in json.loads(line)["opened"]]
+        print(len(notes) > 0, [path for path in opened if path.startswith(os.environ["AGTRACE_SESSION"])])
+    """
+    assert agtrace("record", "--name", "run", "--", *program(tmp_path, upstream, body)).stdout == "True []\n"
