@@ -57,6 +57,11 @@ class LiveExport:
         self._thread = threading.Thread(target=self._follow, name="agtrace-export", daemon=True)
         self._thread.start()
 
+    @property
+    def is_on(self) -> bool:
+        """Return whether spans are being sent."""
+        return self._thread is not None
+
     def _files(self) -> list[Path]:
         return [path for folder in self._folders for path in folder.glob("spans*.jsonl")]
 

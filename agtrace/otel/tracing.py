@@ -5,7 +5,6 @@ its version, and the program's `OTEL_*` variables must not switch off or trim wh
 """
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -18,7 +17,7 @@ from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 
 from agtrace.cassettes.run import Run
 from agtrace.otel import conventions
-from agtrace.otel.current import current_span
+from agtrace.otel.current import current_span, new_id
 from agtrace.otel.spans import OWN_LIBRARY, Span, to_line
 from agtrace.providers.call import Call
 from agtrace.redaction.redactor import Redactor
@@ -64,12 +63,8 @@ class Spans:
                 span.set_status(StatusCode.ERROR)
                 raise
 
-    def new_span_id(self) -> str:
-        """Return an id for a model call's span, which its exchange must carry before the span is written."""
-        return _new_id(8)
-
     def write_model_call(self, call: Call, parent: SpanContext | str | None) -> None:
-        """Write the span of a call that has ended."""
+        """Write the span of a call that has ended, under the id that its exchange carries."""
         span = conventions.model_call(call, self._replies)
         span.span_id = call.exchange.span_id
         _set_parent(span, _span_context(parent))
@@ -109,11 +104,6 @@ def without_content(span: Span) -> Span:
 _redactor = cache(Redactor.from_environment)
 
 
-def _new_id(size: int) -> str:
-    """Return a random id. Drawing it from `random` would shift a seeded program's numbers, and repeat ids."""
-    return os.urandom(size).hex()
-
-
 def _span_context(parent: SpanContext | str | None) -> SpanContext:
     if isinstance(parent, str) and parent:
         return _context_of(*parent.split("-")[1:3])
@@ -130,14 +120,14 @@ def _set_parent(span: Span, parent: SpanContext) -> None:
     if parent.is_valid:
         span.trace_id, span.parent_id = f"{parent.trace_id:032x}", f"{parent.span_id:016x}"
     else:
-        span.trace_id = _new_id(16)
+        span.trace_id = new_id(16)
 
 
 class _OpenSpan(trace.Span):
     """An _OpenSpan is a span that has not ended. It drops events and error messages, which hold content."""
 
     def __init__(self, span: Span, parent: SpanContext, on_end: Callable[[Span], None]) -> None:
-        span.span_id = _new_id(8)
+        span.span_id = new_id()
         _set_parent(span, parent)
         self._span, self._on_end = span, on_end
         self._context = _context_of(span.trace_id, span.span_id)

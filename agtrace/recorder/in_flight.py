@@ -1,17 +1,17 @@
 """This module keeps track of the paid requests that have gone out and are not yet in a cassette."""
 
 import contextlib
-import hashlib
 from collections import Counter
 from pathlib import Path
 from typing import BinaryIO
+from zlib import crc32
 
 from agtrace.cassettes.exchange import Exchange
 
 
 def request_digest(request: Exchange) -> str:
     """Return a short digest of a request as it was sent, before any redaction."""
-    return hashlib.sha256(request.request_body).hexdigest()[:16]
+    return f"{crc32(request.request_body):08x}{len(request.request_body):x}"
 
 
 class InFlightLog:

@@ -12,7 +12,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -23,6 +23,7 @@ from agtrace.advice import Interface, advice, spelled
 from agtrace.blame.loaded import code_notes_in
 from agtrace.cassettes.draft import Draft, open_draft
 from agtrace.cassettes.exchange import Exchange
+from agtrace.cassettes.files import whole_lines
 from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.interaction import HEADER
 from agtrace.cassettes.manifest import Manifest
@@ -317,7 +318,7 @@ def open_session(plan: SessionPlan, spans: "Spans | None" = None) -> Iterator[tu
             finally:
                 session.close()
                 _collect_findings(session, result)
-                _review_calls(session, result)
+                _review_calls(session, result, spans)
 
 
 def gaps_so_far(session: Session) -> list[Gap]:
@@ -346,7 +347,7 @@ def _note_lost_calls(session: Session, result: SessionResult) -> None:
         session.in_flight.delete()
 
 
-def _review_calls(session: Session, result: SessionResult) -> None:
+def _review_calls(session: Session, result: SessionResult, spans: "Spans | None") -> None:
     plan, player = session.plan, session.player
     unplayed = player.unplayed()
     result.played = len(unplayed) < len(player.exchanges)
@@ -373,15 +374,20 @@ def _review_calls(session: Session, result: SessionResult) -> None:
         was_paid_for = _tally(player.exchanges).answered
         _set_aside_unplayed(session, run, result)
         run = run.reopened()
-    result.calls = _tally(run.exchanges_in(files))
+    exchanges = run.exchanges_in(files)
+    if spans and plan.spans_at_end and result.wrote:
+        from agtrace.recorder.late_spans import writing_spans
+
+        exchanges = writing_spans(exchanges, run, spans, plan.parent_span, result.problems.append)
+    result.calls = _tally(exchanges)
     result.skipped_calls = max(0, was_paid_for - result.calls.billed)
     result.lengths = {cassette_name(file): run.length(file) for file in files}
 
 
 def _written_exchanges(cassette: Path) -> int:
     """Return how many exchanges a session has written to a cassette, where each is one line."""
-    with cassette.open("rb") as file:
-        lines = sum(block.count(b"\n") for block in iter(partial(file.read, 2**18), b""))
+    with cassette.open("rb", buffering=2**20) as file:
+        lines = sum(1 for _ in whole_lines(file))
     return max(0, lines - HEADER.count(b"\n"))
 
 

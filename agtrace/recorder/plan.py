@@ -52,6 +52,8 @@ class SessionPlan:
     interface: Interface = "command"
     """How the user gives options, which decides how a message words its advice."""
     parent_span: str | None = None
+    spans_at_end: bool = False
+    """Whether the spans of calls directly under `parent_span` are written when the session ends."""
     code_notes: str = ""
     """The folder in which processes note their code, for blame. It is empty when there is no blame."""
 

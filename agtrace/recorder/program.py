@@ -102,7 +102,8 @@ def open_program(
             root = spans.start(*conventions.workflow(lifecycle.run.name))
             stack.callback(lifecycle.export.close)  # before the files that it follows are merged
             stack.callback(lambda: result.wrote and root.end())
-            plan = replace(plan, parent_span=traceparent(root))
+            at_end = lifecycle.goes_live and not lifecycle.export.is_on
+            plan = replace(plan, parent_span=traceparent(root), spans_at_end=at_end)
         session, result = stack.enter_context(open_session(plan, spans))
         if background and plan.interface == "command":
             background.start_for_command()

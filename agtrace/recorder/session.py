@@ -20,7 +20,7 @@ from agtrace.intercept.capture import NOT_RECORDED, Capture
 from agtrace.intercept.findings import Findings
 from agtrace.intercept.guard import Guard, address_of, is_local
 from agtrace.intercept.telemetry import is_telemetry
-from agtrace.otel.current import current_span
+from agtrace.otel.current import NO_SPAN_YET, current_span
 from agtrace.recorder.children import Children
 from agtrace.recorder.health import Health
 from agtrace.recorder.in_flight import InFlightLog, request_digest
@@ -180,13 +180,12 @@ class Session(scope.Interceptor):
         """Return a capture for an allowed request. It keeps the exchange only if the reply is a bill."""
         if not (self.goes_live and request.method == "POST" and request.request_body.startswith(b"{")):
             return NOT_RECORDED
-        parent = current_span() or self.plan.parent_span
 
         def keep_if_billed(ended: Exchange) -> None:
             with contextlib.suppress(InputError):  # a reply past the limit is no model's
                 plain = decompressed(ended.response_headers, ended.response_body)[1]
                 if registry.gap_of(replace(ended, response_body=plain)):
-                    self._writer(self.plan.source).capture(replace(ended), parent).finish_as(ended)
+                    self._writer(self.plan.source).capture(replace(ended), NO_SPAN_YET).finish_as(ended)
 
         return Capture(request, keep_if_billed)
 
@@ -236,14 +235,16 @@ class Session(scope.Interceptor):
     def _go_live(self, request: Exchange) -> Capture:
         self._require_health()
         writer = self._writer(self.plan.source)
+        parent = current_span() or (NO_SPAN_YET if self.plan.spans_at_end else self.plan.parent_span)
         if registry.may_cost_money(request):
             if self.before_paying:
                 self.before_paying()
             self._note_model_keys(request)
-            writer.prepare_spans()  # now, so that no import delays the reply
+            if parent is not NO_SPAN_YET:
+                writer.prepare_spans()  # now, so that no import delays the reply
             digest = self._paying[id(request)] = request_digest(request)
             self.in_flight.sent(digest)
-        return writer.capture(request, current_span() or self.plan.parent_span)
+        return writer.capture(request, parent)
 
     def _note_model_keys(self, request: Exchange) -> None:
         """Note which variables pay for model calls, so that a replay can take them away."""

@@ -18,6 +18,7 @@ from agtrace.cassettes.run import Run
 from agtrace.errors import AgtraceError, RecordingError
 from agtrace.intercept.capture import Capture
 from agtrace.intercept.guard import address_of, format_address
+from agtrace.otel.current import NO_SPAN_YET, new_id
 from agtrace.providers.call import Call
 from agtrace.providers.recent import RecentRequests
 from agtrace.providers.registry import call_of
@@ -78,7 +79,10 @@ class Writer:
         return self._spans
 
     def capture(self, request: Exchange, parent_span: Any) -> Capture:
-        """Return the capture for a request that goes live. Its exchange is written when it ends."""
+        """Return the capture for a request that goes live. Its exchange is written when it ends.
+
+        So is the span of a model call, unless `parent_span` is `NO_SPAN_YET`.
+        """
         self._redactor.learn_from_headers(request.request_headers)
         self._redactor.note_first_write()
         self._scrub_new_secrets()
@@ -103,12 +107,12 @@ class Writer:
             if call := call_of(exchange):
                 if exchange.outcome == "closed" and call.reply.finish_reason not in _UNFINISHED:
                     exchange.outcome = "complete"
-                exchange.span_id = self.prepare_spans().new_span_id()
+                exchange.span_id = new_id()
             if len(line := to_line(exchange)) > MAX_READ_BYTES:
                 raise RecordingError(f"An exchange is larger than the limit of {MAX_READ_BYTES >> 20} MiB.")
             self._waiting_lines.append(line)
             self._flush()
-            if call:
+            if call and parent_span is not NO_SPAN_YET:
                 self._write_span(call, parent_span)
         except AgtraceError as error:
             self._on_failure(str(error))

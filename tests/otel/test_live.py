@@ -98,3 +98,19 @@ def test_spans_neither_use_nor_repeat_a_seeded_programs_random_numbers(url, tmp_
             ask(url)
             assert random.random() == random.Random(1).random()
     assert len(outline(stored(tmp_path))) == 3
+
+
+def test_a_child_that_exits_abruptly_has_its_calls_span_stored(url, tmp_path):
+    with agtrace.recording("app", dir=tmp_path):
+        subprocess.run([sys.executable, "-c", CHILD, url], env={}, check=True)
+    assert outline(stored(tmp_path)) == ["invoke_workflow app", " chat m"]
+
+
+def test_the_calls_of_a_killed_block_are_exported_and_get_their_spans_on_resuming(url, exported, tmp_path):
+    block = f"import agtrace\nblock = agtrace.recording('app', dir={str(tmp_path)!r}).__enter__()"
+    subprocess.run([sys.executable, "-c", block + CHILD, url], check=True)
+    assert outline(exported(tmp_path / "app")) == ["invoke_workflow app", " chat m"]
+    with agtrace.recording("app", dir=tmp_path, resume=True):
+        subprocess.run([sys.executable, "-c", CHILD, url], check=True)
+        ask(url)
+    assert outline(stored(tmp_path)) == ["invoke_workflow app", " chat m", " chat m"]

@@ -12,6 +12,7 @@ from agtrace.cassettes.manifest import Manifest
 from agtrace.cassettes.run import Run
 from agtrace.explain.run import totals
 from agtrace.otel.content import MAX_BYTES
+from agtrace.otel.current import new_id
 from agtrace.otel.tracing import Spans, traceparent
 from agtrace.providers.registry import call_of
 from tests.explain import runs
@@ -33,7 +34,7 @@ def spans(tmp_path):
 def called(spans, parent, exchange=None):
     exchange = exchange or chat(user(QUESTION))
     exchange.started = time.time()
-    exchange.span_id = spans.new_span_id()
+    exchange.span_id = new_id()
     spans.write_model_call(call_of(exchange), parent if isinstance(parent, str) else traceparent(parent))
     return exchange
 
@@ -120,7 +121,7 @@ def test_a_drifted_call_lies_within_its_parent_though_its_exchange_has_the_recor
         contextlib.closing(Spans(Run("app", folder, Manifest("drift")))) as spans,
         spans.span("invoke_workflow app", WORKFLOW) as root,
     ):
-        exchange.span_id = spans.new_span_id()
+        exchange.span_id = new_id()
         spans.write_model_call(call_of(exchange), traceparent(root))
     call, root = (
         span.message for span in exported(program_run(tmp_path, "app", [exchange], replies="drift"))
