@@ -2,7 +2,6 @@
 
 import contextlib
 import shlex
-import tempfile
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -23,6 +22,7 @@ from agtrace.recorder.in_process import capturing
 from agtrace.recorder.lifecycle import Lifecycle, RunOptions, drifting, recording, replaying
 from agtrace.recorder.program import open_program, program_manifest
 from agtrace.report.text import printable
+from agtrace.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from agtrace.explain.savings.saving import Saving
@@ -63,9 +63,9 @@ class OpenRun:
         if self._missing:
             return replaying(Run(name, store.folder(name)), options)
         if config.getoption("--agtrace-drift"):
-            scratch = tempfile.TemporaryDirectory(prefix="agtrace-", ignore_cleanup_errors=True)
-            config.add_cleanup(scratch.cleanup)
-            return drifting(store.open(name), Store(Path(scratch.name)), name, options)
+            config.add_cleanup((until_end := contextlib.ExitStack()).close)
+            scratch = Store(Path(until_end.enter_context(scratch_folder())))
+            return drifting(store.open(name), scratch, name, options)
         return replaying(store.open(name), options)
 
     def __repr__(self) -> str:

@@ -41,7 +41,7 @@ def test_100_kills_lose_no_exchange_that_the_program_had_received(tmp_path, upst
         with subprocess.Popen(
             [*AGTRACE, "record", "--name", name, "--", *command],
             cwd=tmp_path,
-            env={**os.environ, "TMPDIR": str(tmp_path)},  # after SIGKILL, nobody removes its working files
+            env={**os.environ, "TMPDIR": str(tmp_path)},
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
