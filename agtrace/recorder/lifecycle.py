@@ -27,7 +27,7 @@ from agtrace.cassettes.files import whole_lines
 from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.interaction import HEADER
 from agtrace.cassettes.manifest import Manifest
-from agtrace.cassettes.run import WHOLE_RUN, Run, cassette_name
+from agtrace.cassettes.run import Run, cassette_name
 from agtrace.cassettes.store import Store
 from agtrace.errors import InputError, RecordingError, UsageError
 from agtrace.intercept import scope
@@ -128,7 +128,6 @@ class Lifecycle:
             str(source.path.resolve()),
             drift_to=str(self.run.path.resolve()) if mode == "drift" else "",
             masks=masks,
-            has_one_sample=list(source.cassettes) == [WHOLE_RUN],
             realtime=options.realtime,
             allowed=list(options.allowed),
             model_addresses=sorted({format_address(*address_of(url)) for url in paid_urls}),

@@ -31,8 +31,6 @@ class SessionPlan:
     drift_to: str = ""
     """The folder of a run that gets each request as it is sent now, with the reply that it was given."""
     masks: list[str] = field(default_factory=list)
-    has_one_sample: bool = False
-    """Whether the run is a program's or a single cassette, and not a task's or a folder of cassettes."""
     realtime: bool = False
     allowed: list[str] = field(default_factory=list)
     model_addresses: list[str] = field(default_factory=list)

@@ -5,6 +5,7 @@ happens to a request that has none.
 """
 
 from collections import deque
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,9 +43,14 @@ class ReplayPolicy:
     def __init__(self, plan: SessionPlan, scratch: Path) -> None:
         self.plan = plan
         playable = filter(self.may_play, plan.recorded_exchanges())
-        is_whole_run = self.plays_everything and plan.has_one_sample
-        self.player = Player(playable, Masks(plan.masks), scratch, is_whole_run=is_whole_run)
+        self.player = Player(playable, Masks(plan.masks), scratch, self._numbered_calls())
         self._misses = 0
+
+    def _numbered_calls(self) -> Iterator[tuple[int, Exchange]]:
+        if self.plays_everything:  # otherwise the run is still changing, and so are the numbers
+            from agtrace.recorder.call_numbers import numbered_calls
+
+            yield from numbered_calls(self.plan)
 
     @cached_property
     def _paid(self) -> PaidCalls:

@@ -29,12 +29,16 @@ class Player:
     """A Player gives each request the answer that was recorded for it, and gives no answer twice.
 
     Every process of a session makes its own, with the same scratch folder. Only the first one reads
-    `exchanges`, so pass a lazy iterable. A position is an index into `self.exchanges`. With
-    `is_whole_run`, they are all of a run that has one sample, so their calls have the numbers of `show`.
+    `exchanges`, so pass a lazy iterable. A position is an index into `self.exchanges`.
+    `numbered_calls` are the calls among them with their numbers in `show`, and are read only for a message.
     """
 
     def __init__(
-        self, exchanges: Iterable[Exchange], masks: Masks, scratch: Path, *, is_whole_run: bool = False
+        self,
+        exchanges: Iterable[Exchange],
+        masks: Masks,
+        scratch: Path,
+        numbered_calls: Iterable[tuple[int, Exchange]] = (),
     ) -> None:
         exact_hashes: list[int] = []
 
@@ -43,7 +47,7 @@ class Player:
             return exchange
 
         self.exchanges = RecordedExchanges(exchanges if masks else map(hashed, exchanges), scratch)
-        self._is_whole_run = is_whole_run
+        self._numbered_calls = numbered_calls
         self.masks = masks
         self.scratch = scratch
         self.ledger = Ledger(scratch, len(self.exchanges))
@@ -95,14 +99,11 @@ class Player:
 
     def call_number(self, exchange: Exchange) -> int | None:
         """Return the number that `show` gives a recorded call, or None if that is not known."""
-        if not self._is_whole_run:
-            return None
         return next(iter(self._call_numbers[table_key(exchange.file, exchange.index)]), None)
 
     @cached_property
     def _call_numbers(self) -> SharedTable:
-        billed = (call.exchange for call in registry.calls_in(self.exchanges.as_stored()) if call.has_bill)
-        entries = ((table_key(one.file, one.index), [number]) for number, one in enumerate(billed, 1))
+        entries = ((table_key(one.file, one.index), [number]) for number, one in self._numbered_calls)
         write_once(path := self.scratch / "call-numbers", lambda: SharedTable.write(path, entries))
         return SharedTable(path)
 

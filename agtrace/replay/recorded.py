@@ -46,10 +46,6 @@ class RecordedExchanges:
             latest = self._latest = position, Exchange(*self._stored[self._order[position]])
         return latest[1]
 
-    def as_stored(self) -> Iterator[Exchange]:
-        """Yield the exchanges in the order in which they were given, and not by position."""
-        return (Exchange(*self._stored[index]) for index in range(len(self)))
-
     def in_order(self, values: Sequence[int]) -> Iterator[int]:
         """Given a value for each exchange, in the order in which they were stored, yield them by position."""
         return map(values.__getitem__, self._order)
