@@ -6,7 +6,7 @@ from collections.abc import Sequence
 _CONTEXT = 16
 
 
-def common_prefix(a: Sequence[object], b: Sequence[object], same: int = 0) -> int:
+def common_prefix(a: Sequence[object], b: Sequence[object], *, same: int = 0) -> int:
     """Return how many characters, or other items, both start with. They must be of one type.
 
     `same` is how many are already known to be the same.

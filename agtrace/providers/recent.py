@@ -75,7 +75,7 @@ def _parsed_after(earlier: _Conversation, body: bytes) -> Json | None:
     # A conversation that only grew differs near its end, and `startswith` gets there without copying.
     near_end = max(half, len(earlier.body) - SHORTEST_BYTES)
     same = near_end if body.startswith(memoryview(earlier.body)[half:near_end], half) else half
-    cut, keys = common_prefix(earlier.body, body, same), list(earlier.request)
+    cut, keys = common_prefix(earlier.body, body, same=same), list(earlier.request)
     for _ in range(_MOST_CUTS_TRIED):
         while (cut := body.rfind(b"{", half, cut)) >= 0 and not _NEXT_OBJECT.match(body, cut):
             pass
