@@ -242,7 +242,7 @@ def score(
     file, name = (named, name_of_file(named)) if isinstance(named, Path) else (None, named)
     with trusting(file if file and file.is_file() else None):
         root, chosen = os.fspath(dir) if dir else None, None if baseline is None else reference(baseline)
-        opened, place = open_runs(root, list(map(reference, runs)), chosen, name)
+        opened, place = open_runs(root, list(map(reference, runs)), chosen, name, on_each_api=True)
         if options:
             known = [option.key for option in task_of(opened[0]).options if option.scoring]
             if unknown := sorted(options.keys() - known):

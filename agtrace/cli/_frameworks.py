@@ -23,6 +23,7 @@ from agtrace.cassettes.run import Run
 from agtrace.cassettes.store import Store
 from agtrace.cli._shared import say
 from agtrace.errors import AgtraceError, UsageError
+from agtrace.explain.comparison import stored_baselines
 from agtrace.extras import extra_advice
 from agtrace.intercept import isolation
 from agtrace.recorder.lifecycle import RunOptions
@@ -33,7 +34,7 @@ from agtrace.report.words import count, dollars
 from agtrace.runner import record as recording
 from agtrace.runner import replay as replaying
 from agtrace.runner.environments.choosing import may_have_own
-from agtrace.runner.grid import earlier_baselines, plan_grid
+from agtrace.runner.grid import plan_grid
 from agtrace.runner.model import Model
 from agtrace.runner.plan import SamplePlan
 from agtrace.task_registry import trusting
@@ -114,7 +115,7 @@ def record(
                 label: run for label, run in runs.items() if len(models) == 1 or run.model.name == model.name
             }
             if rows := [run for label, run in recorded.items() if label in planned]:
-                if earlier := earlier_baselines(store, rows, plan):
+                if earlier := stored_baselines(store, rows):
                     rows = sorted([*rows, *earlier], key=lambda run: not run.manifest.about.get("baseline"))
                 if len(models) > 1:
                     click.echo(("" if model is models[0] else "\n") + f"Model {printable(model.name)}")

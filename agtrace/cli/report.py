@@ -53,7 +53,7 @@ def command(
         raise UsageError(f"-o takes the name of an HTML file, such as report.html, not {str(output)!r}.")
     if not output.parent.is_dir():
         raise UsageError(f"Cannot write {output}: there is no folder {output.parent}.")
-    runs, place, typed = open_typed_runs(root, names, baseline, task)
+    runs, place, typed = open_typed_runs(root, names, baseline, task, on_each_api=True)
     options = options_for_runs(runs, given)
 
     shared = options_to_repeat(task, price_file, root)

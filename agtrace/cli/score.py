@@ -88,7 +88,7 @@ def command(
         from agtrace.explain.named_runs import open_runs
         from agtrace.scoring.scoreboard import read_scoreboard
 
-        runs, place = open_runs(root, names, baseline, task)
+        runs, place = open_runs(root, names, baseline, task, on_each_api=True)
         prices = Prices.load(price_file)
         options = options_for_runs(runs, given) or {}
         with showing_progress():

@@ -1,16 +1,19 @@
 """This module compares runs of a task, each with the baseline that asked the same model on the same API."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from agtrace.billing.prices import Prices
+from agtrace.cassettes.lean_run import lean
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.store import Store
-from agtrace.errors import InputError, unknown_name
+from agtrace.errors import InputError, UsageError, unknown_name
 from agtrace.explain.diff import Diff, NothingSharedError, diff, whole_totals
 from agtrace.explain.totals import Totals
 from agtrace.providers.registry import calls_in
+
+_SETTINGS_OF_ADAPTER = ("framework", "framework_version", "api", "adapter_revision", "adapter_code")
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +101,30 @@ def own_baselines(runs: Sequence[Run], chosen: int, *, is_named: bool) -> dict[i
     if is_named or runs[chosen] is not baseline_of(runs):
         return dict.fromkeys(range(len(runs)), chosen)
     return {position: runs.index(found) for position, found in enumerate(baselines_for(runs)) if found}
+
+
+def stored_baselines(store: Store, runs: Sequence[Run], samples: Set[str] | None = None) -> list[Run]:
+    """Return the store's baselines for those of these runs that have none among them on their model and API.
+
+    A baseline must have had the same job and settings as its run and, if `samples` are given, just those.
+    """
+    covered = set(map(_first_asked, _marked(runs)))
+    lacking = [run for run in runs if run.task and _first_asked(run) not in covered]
+    jobs = list(map(_job, lacking))
+    stored: list[Run] = []
+    for name in store.names() if lacking else ():
+        with contextlib.suppress(OSError, InputError, UsageError):  # `ls` says what is wrong with it
+            alike = (lean(run) for run in _marked(store.tasks_of(name)) if _job(run) in jobs)
+            stored += [run for run in alike if samples is None or run.samples.keys() == samples]
+    stored = [run for run in stored if _first_asked(run) not in covered]
+    chosen = zip(jobs, baselines_for([*lacking, *stored]), strict=False)
+    wanted = [baseline for job, baseline in chosen if baseline and _job(baseline) == job]
+    return [run for run in stored if run in wanted]
+
+
+def _job(run: Run) -> tuple[object, ...]:
+    settings = {key: value for key, value in run.manifest.settings.items() if key not in _SETTINGS_OF_ADAPTER}
+    return run.task, run.replies, settings
 
 
 def _is_scripted(run: Run) -> bool:

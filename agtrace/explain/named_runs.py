@@ -6,27 +6,42 @@ from pathlib import Path
 from agtrace.cassettes.lean_run import lean
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.store import Store
-from agtrace.explain.comparison import baseline_of
+from agtrace.explain.comparison import baseline_of, stored_baselines
 
 
 def open_runs(
-    root: str | None, names: Sequence[str], baseline: str | None, task: str | None
+    root: str | None,
+    names: Sequence[str],
+    baseline: str | None,
+    task: str | None,
+    *,
+    on_each_api: bool = False,
 ) -> tuple[list[Run], int]:
     """Return each run once, and the position of the baseline among them.
 
-    The baseline is the run so named, or else the plain SDK's, or else the first.
+    The baseline is the run so named, or else the plain SDK's, or else the first. With `on_each_api`, the
+    plain SDK's run brings its stored runs on the others' APIs, as `base` brings `base@responses`.
     """
-    runs, place, _ = open_typed_runs(root, names, baseline, task)
+    runs, place, _ = open_typed_runs(root, names, baseline, task, on_each_api=on_each_api)
     return runs, place
 
 
 def open_typed_runs(
-    root: str | None, names: Sequence[str], baseline: str | None, task: str | None
+    root: str | None,
+    names: Sequence[str],
+    baseline: str | None,
+    task: str | None,
+    *,
+    on_each_api: bool = False,
 ) -> tuple[list[Run], int, list[str]]:
     """Return the same as `open_runs`, and what the user typed for each run."""
     typed = list(dict.fromkeys([*names, baseline or names[0]]))
-    named = dict(zip(typed, Store.at(root).open_all(typed, task), strict=True))
-    by_path: dict[Path, Run] = {run.path.resolve(): lean(run) for run in named.values()}
+    store = Store.at(root)
+    named = dict(zip(typed, map(lean, store.open_all(typed, task)), strict=True))
+    if on_each_api and not baseline and (plain := baseline_of(runs := list(named.values()))):
+        # One with other samples would narrow the ranking, which is on those that all the runs share.
+        named |= {run.name: run for run in stored_baselines(store, runs, plain.samples.keys())}
+    by_path: dict[Path, Run] = {run.path.resolve(): run for run in named.values()}
     as_typed = {run.path.resolve(): reference for reference, run in named.items()}
     # A run goes by the shortest end of its path that tells it from the others.
     paths = [(path.parent if run.task == path.name else path).parts for path, run in by_path.items()]

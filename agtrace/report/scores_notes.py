@@ -80,8 +80,8 @@ def _api_notes(board: Scoreboard) -> Iterator[str]:
         if pairing.across_apis and _is_plain(pairing.baseline) and not _is_plain(run)
     ]:
         yield (
-            f"APIs frame the same text differently. To compare {listed(across)} fairly, also name a baseline "
-            "on the same API, and leave out --baseline; `agtrace ls` lists one, or says how to record it."
+            f"APIs frame the same text differently. To compare {listed(across)} fairly, record a baseline on "
+            "the same API with the same samples, and leave out --baseline; `agtrace ls` says how."
         )
 
 

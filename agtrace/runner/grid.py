@@ -6,16 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from agtrace.adapters.protocol import SAMPLING
 from agtrace.adapters.registry import framework_name, get_adapter
 from agtrace.cassettes.draft import is_paid
 from agtrace.cassettes.manifest import Manifest
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.store import Store
 from agtrace.errors import InputError, UsageError
-from agtrace.explain.comparison import baselines_for
 from agtrace.runner.model import Model, recorded_model
-from agtrace.runner.plan import PlannedRun, SamplePlan
+from agtrace.runner.plan import PlannedRun
 
 
 def plan_grid(
@@ -77,30 +75,6 @@ def _other_baselines(store: Store, runs: Sequence[PlannedRun], task: str) -> lis
             name = _run_name(store, short_name, task, model)
             added.append(PlannedRun(name, baseline.framework, model))
     return added
-
-
-def earlier_baselines(store: Store, runs: Sequence[Run], plan: SamplePlan) -> list[Run]:
-    """Given one model's runs, return the stored baselines that they lack, of those with equal settings."""
-    ours, names = runs[0], {run.name for run in runs}
-    compared = ("model", "base_url", "max_steps", "task_code", *SAMPLING, *plan.settings)
-
-    def is_alike(run: Run) -> bool:
-        theirs = run.manifest.settings
-        is_equal = all(theirs.get(key) == ours.manifest.settings.get(key) for key in compared)
-        return is_equal and (run.task, run.replies) == (ours.task, ours.replies)
-
-    stored: list[Run] = []
-    for name in store.names():
-        with contextlib.suppress(OSError, InputError, UsageError):  # `ls` says what is wrong with it
-            stored += [run for run in store.tasks_of(name) if run.name not in names and is_alike(run)]
-    stored = [run for run in stored if run.manifest.about.get("baseline")]
-    chosen = baselines_for([*runs, *stored]) if stored else []
-    wanted = [
-        baseline
-        for run, baseline in zip(runs, chosen, strict=False)
-        if not run.manifest.about.get("baseline")
-    ]
-    return [run for run in stored if any(run is baseline for baseline in wanted)]
 
 
 def _run_name(store: Store, short_name: str, task: str, model: Model, *, several_models: bool = False) -> str:

@@ -277,16 +277,41 @@ def test_a_verdict_says_when_more_input_costs_less(tmp_path, score):
 def test_a_run_meets_the_plain_sdk_on_its_own_api_or_is_said_to_be_across_apis(tmp_path, score):
     plain = {"about": {"baseline": True}}
     stored_run(tmp_path, "base", ["yes"] * 8, tokens=160, **plain)
-    stored_run(tmp_path, "base-responses", ["yes"] * 8, calls=on_responses, **plain)
     stored_run(tmp_path, "agno", ["yes"] * 8, calls=on_responses)
     across = "agno scored the same as base and cost 30% less (across APIs: responses against chat)."
     assert verdicts(score("base", "agno", "--json"))["agno"] == across
     assert "agno responses 100.0%" in said(score("base", "agno"))
-    assert "To compare agno fairly, also name a baseline on the same API" in said(score("base", "agno"))
+    assert "To compare agno fairly, record a baseline on the same API" in said(score("base", "agno"))
+    stored_run(tmp_path, "base-responses", ["yes"] * 8, calls=on_responses, **plain)
     assert "fairly" not in score("base", "base-responses", "agno")
     names = ("base", "base-responses", "agno", "--json")
     assert verdicts(score(*names))["agno"] == "agno scored the same as base-responses and cost the same."
     assert verdicts(score(*names, "--baseline", "base"))["agno"] == across
+
+
+def test_the_baseline_brings_its_stored_run_on_another_runs_api(tmp_path, score):
+    plain = {"about": {"baseline": True}}
+    stored_run(tmp_path, "base", ["yes"] * 8, tokens=160, **plain)
+    stored_run(tmp_path, "base@begun", ["yes"] * 2, calls=on_responses, **plain)
+    warmer = stored_run(tmp_path, "base@warm", ["yes"] * 8, calls=on_responses, **plain)
+    warmer.manifest.settings["temperature"] = 1
+    warmer.manifest.write(warmer.path)
+    stored_run(tmp_path, "agno", ["yes"] * 8, calls=on_responses)
+    stored_run(tmp_path, "autogen", ["yes"] * 8)
+
+    def scored(*arguments):
+        return [run["name"] for run in score(*arguments, "--json")["runs"]]
+
+    assert scored("base", "agno") == ["base", "agno"]
+    stored_run(tmp_path, "base@responses", ["yes"] * 8, calls=on_responses, **plain)
+    fair = "agno scored the same as base@responses and cost the same."
+    assert verdicts(score("base", "agno", "--json"))["agno"] == fair
+    assert agtrace.score(agtrace.load("base", dir=tmp_path), "agno", dir=tmp_path).verdicts["agno"] == fair
+    assert scored(str(tmp_path / "base"), "agno") == ["base", "agno", "base@responses"]
+    assert scored("base@responses", "base", "agno") == ["base@responses", "base", "agno"]
+    stored_run(tmp_path, "other-base", ["yes"] * 8, **plain)
+    assert scored("other-base", "autogen") == ["other-base", "autogen"]
+    assert scored("base", "agno", "--baseline", "base") == ["base", "agno"]
 
 
 def test_a_run_with_few_samples_does_not_take_the_rest_from_the_others(tmp_path, score):
