@@ -21,6 +21,7 @@ from agtrace.cassettes.interaction import HEADER, from_interaction, parse_line
 from agtrace.cassettes.limits import MAX_READ_BYTES
 from agtrace.cassettes.pack import open_cassette
 from agtrace.errors import InputError
+from agtrace.startup_cost import garbage_collection_paused
 
 _OPENING_BYTES = 1024
 
@@ -79,7 +80,8 @@ def read_traces(paths: Sequence[Path], gaps: list[Gap], *, in_folder: bool = Fal
         for path in paths:
             found: list[Gap] = []
             try:
-                with _opened(path) as file:
+                # Parsing makes many short-lived lists and dictionaries, and no cycles.
+                with _opened(path) as file, garbage_collection_paused():
                     if reader := trace_reader(file.peek(_OPENING_BYTES)):
                         spans.add(reader.read_records(file, found), str(path))
             except InputError as error:
