@@ -2,16 +2,21 @@
 
 import base64
 from typing import Any
+from zlib import crc32
 
 import orjson
 
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.compression import decompressed, without_encoding
 from agtrace.cassettes.exchange import Exchange, Headers, RecordedRequest
+from agtrace.cassettes.repeats import changed_range
 from agtrace.startup_cost import compile_on_use
 
 HEADER = b"version: 1\ninteractions:\n"
 EXTRA_KEY = "agtrace"
+
+_LONG_REPEAT_BYTES = 2**14
+"""If a drifted request repeats this much of the recorded one, that is not stored a second time."""
 
 # JSON allows these raw, but a YAML reader rejects them or takes them for line breaks.
 _UNSAFE_IN_YAML = compile_on_use("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -32,14 +37,32 @@ def _stored_source(exchange: Exchange) -> dict[str, Any] | None:
     if not (source := exchange.drifted_from):
         return None
     stored = {"uri": source.url, "headers": source.headers, "scripted": source.scripted}
-    is_same = source.body is None or source.body == exchange.request_body
-    return stored if is_same else stored | {"body": _stored_body(source.body or b"")}
+    if (body := source.body) is None or body == exchange.request_body:
+        return stored
+    start, end = changed_range(body, exchange.request_body)
+    while 0 < start < len(body) and _continues_character(body[start]):
+        start -= 1
+    while end < len(body) and _continues_character(body[end]):
+        end += 1
+    if start + len(body) - end < _LONG_REPEAT_BYTES:
+        return stored | {"body": _stored_body(body)}
+    repeats = {"first": start, "last": len(body) - end, "crc32": crc32(exchange.request_body)}
+    return stored | {"body": _stored_body(body[start:end]), "repeats": repeats}
 
 
-def _source(stored: Any) -> RecordedRequest | None:
+def _continues_character(byte: int) -> bool:
+    return 0x80 <= byte < 0xC0
+
+
+def _source(stored: Any, new_body: bytes) -> RecordedRequest | None:
     if not stored:
         return None
     body = _body(stored["body"]) if "body" in stored else None
+    if repeats := stored.get("repeats"):
+        if repeats["crc32"] != crc32(new_body):  # it was edited by hand, so the recorded one is lost
+            return None
+        first, last = new_body[: repeats["first"]], new_body[len(new_body) - repeats["last"] :]
+        body = b"".join((first, body or b"", last))
     return RecordedRequest(str(stored["uri"]), dict(stored["headers"]), body, bool(stored.get("scripted")))
 
 
@@ -157,6 +180,6 @@ def from_interaction(interaction: Any) -> Exchange:
         str(extra.get("lane", "")),
         str(extra.get("span_id", "")),
         header_digests=None if digests is None else {name: str(value) for name, value in digests.items()},
-        drifted_from=_source(extra.get("drifted_from")),
+        drifted_from=_source(extra.get("drifted_from"), request_body),
         span_lacks=frozenset(extra["span_lacks"]) if "span_lacks" in extra else None,
     )

@@ -14,6 +14,7 @@ import orjson
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.compression import decompressed
 from agtrace.cassettes.exchange import Exchange, Headers
+from agtrace.cassettes.repeats import changed_range
 from agtrace.providers.events import rewritten
 from agtrace.providers.registry import api_of, is_model_request
 from agtrace.redaction import finder, secrets, shapes
@@ -28,7 +29,6 @@ from agtrace.redaction.known import (
     streamed_text,
 )
 from agtrace.redaction.recorded import RecordedPlaceholders
-from agtrace.redaction.repeats import changed_range
 from agtrace.redaction.scrub import Scrubber
 from agtrace.redaction.secrets import REDACTED
 from agtrace.redaction.shared import SharedLog

@@ -6,7 +6,7 @@ A server that sets a new cookie or signs a new URL adds a secret on every call.
 import sys
 from typing import Literal
 
-from agtrace.redaction.repeats import changed_range
+from agtrace.cassettes.repeats import changed_range
 
 _SCANNED = 12
 """Up to this many strings, looking for each in turn is faster than the index."""

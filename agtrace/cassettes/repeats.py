@@ -1,13 +1,13 @@
-"""This module finds the part of a text that an earlier one does not share, so that only it is searched.
+"""This module finds the part of a text that an earlier one does not share, a block at a time.
 
-An agent sends its whole conversation on every turn.
+An agent sends its whole conversation on every turn, and only that part needs to be searched or stored.
 """
 
 _BLOCK_SIZES = (2**16, 2**13, 2**10, 2**7)
 
 
 def changed_range(text: bytes, earlier: bytes) -> tuple[int, int]:
-    """Return a start and an end in the text. All before and after them is in the earlier text too."""
+    """Return a start and an end in the text. The earlier one begins and ends with what lies outside them."""
     start, end, view = 0, len(text), memoryview(text)
     for size in _BLOCK_SIZES:
         while start + size <= end and earlier.startswith(view[start : start + size], start):
