@@ -36,8 +36,9 @@ class RecordedPlaceholders:
         self._befores = Substrings()
         self._places: dict[bytes, dict[bytes, set[bytes]]] = {}
         self._holds: Callable[[bytes], bool] = cache(lambda value: any(value in text for text in texts()))
+        (placeholder := Substrings()).add(PLAIN)  # this skips what a conversation repeats
         for text in texts():
-            if PLAIN in text:
+            if placeholder.found_in(text):
                 self._add(_START + text + _END)
 
     def _add(self, text: bytes) -> None:
@@ -65,6 +66,8 @@ class RecordedPlaceholders:
     def _apply(self, text: bytes, suspected: Container[str], replaced: dict[str, bytes]) -> bytes:
         if b"@" in text:  # 0.1.0 removed the user and password from a URL in a body, and left no placeholder
             text = _USERINFO.sub(lambda match: match[0] if self._has_user(match[0]) else b"://", text)
+        if not self._places:
+            return text
         text = _START + text + _END
         pieces, position = [], 0
         for start, end, placeholders in sorted(self._candidates(text), key=lambda each: each[:2]):
