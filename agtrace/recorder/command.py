@@ -59,6 +59,7 @@ def run_command(
             session.children.notice_all_servers()
 
     with _forwarding_signals(child, on_signal):
+        session.policy.prepare()  # while the command starts
         status = child.wait()
     was_stopped = told_to_stop.is_set() or -status in _STOPPING or status - 128 in _STOPPING
     program.result.succeeded = status == 0 or (was_stopped and _is_server(program))

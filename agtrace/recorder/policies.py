@@ -4,6 +4,7 @@ A session first looks for a recorded reply. Its policy says which recorded excha
 happens to a request that has none.
 """
 
+import contextlib
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
@@ -56,6 +57,9 @@ class ReplayPolicy:
     def _paid(self) -> PaidCalls:
         return PaidCalls(self.player)
 
+    def prepare(self) -> None:
+        """Build what all the session's processes share, and the first to need it would otherwise build."""
+
     def may_play(self, exchange: Exchange) -> bool:
         """Return whether a recorded exchange may be given as an answer."""
         return True
@@ -93,6 +97,10 @@ class DriftPolicy(ReplayPolicy):
         from agtrace.replay.drift import Drift
 
         return Drift(self.player)
+
+    def prepare(self) -> None:
+        with contextlib.suppress(ReplayError):  # the first request meets it again, and reports it
+            _ = self._drift
 
     def take(self, request: Exchange) -> int | None:
         if registry.is_model_request(request):
