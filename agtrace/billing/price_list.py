@@ -12,11 +12,9 @@ from datetime import UTC, date, datetime
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from agtrace.deferred_package import defer_init
 from agtrace.providers.reply import BATCH, STANDARD
 
 if TYPE_CHECKING:
-    from genai_prices.data_snapshot import DataSnapshot
     from genai_prices.types import ModelInfo, Provider
 
 _BEDROCK_HOST = re.compile(r"\w+://([^/]*\.)?bedrock-(runtime|mantle)[^/]*\.(amazonaws\.com|api\.aws)")
@@ -90,22 +88,16 @@ def _origin() -> str:
     return f"genai-prices {version('genai-prices')}"
 
 
-def _snapshot() -> "DataSnapshot":
-    """Return the list, without importing the HTTP client and the event loop with which it can be updated."""
-    defer_init("genai_prices")
-    from genai_prices.data_snapshot import get_snapshot
-
-    return get_snapshot()
-
-
 @lru_cache(maxsize=1024)
 def _find(name: str, url: str) -> "tuple[Provider, ModelInfo] | None":
     """Return the host's listing of the model or, for a host that the list does not know, the maker's."""
+    from genai_prices.data_snapshot import get_snapshot
+
     in_bedrock = [(spelling, "aws") for spelling in (name.rpartition("/")[2], f"{name}-1:0", f"{name}-v1:0")]
     candidates: list[tuple[str, str | None]]
     if _BEDROCK_HOST.match(url):
         candidates = [*in_bedrock]
-    elif host := next((each for each in _snapshot().providers if re.match(each.api_pattern, url)), None):
+    elif host := next((each for each in get_snapshot().providers if re.match(each.api_pattern, url)), None):
         candidates = [(name, host.id), (name.removeprefix("models/").partition("@")[0], host.id)]
     elif bedrock_id := _BEDROCK_ID.fullmatch(name):
         candidates = [(bedrock_id[1], None), *in_bedrock]
@@ -116,7 +108,7 @@ def _find(name: str, url: str) -> "tuple[Provider, ModelInfo] | None":
             candidates.append((name, "openai"))
     for spelling, provider_id in candidates:
         try:
-            return _snapshot().find_provider_model(spelling, None, provider_id, None)
+            return get_snapshot().find_provider_model(spelling, None, provider_id, None)
         except LookupError:
             continue
     return None

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from agtrace import __version__
+from agtrace.cli._deferred_package import defer_init
 from agtrace.cli._shared import say
 from agtrace.errors import AgtraceError
 
@@ -44,6 +45,7 @@ class _Commands(click.Group):
         # A command makes many objects and few cycles, and what is left at exit need not be walked.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        defer_init("genai_prices")  # its list needs neither the HTTP client nor the event loop of its updater
         try:
             return super().invoke(ctx)
         except AgtraceError as error:

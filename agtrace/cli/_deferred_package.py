@@ -1,4 +1,7 @@
-"""This module imports some modules of a package without the cost of all that its `__init__` imports."""
+"""This module imports some modules of a package without the cost of all that its `__init__` imports.
+
+This changes `sys.modules`, so it is for agtrace's own process, and never for a program that imports agtrace.
+"""
 
 import importlib.util
 import pkgutil

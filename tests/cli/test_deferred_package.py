@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agtrace.deferred_package import defer_init
+from agtrace.cli._deferred_package import defer_init
 
 
 @pytest.fixture
@@ -48,10 +48,11 @@ def test_a_package_that_is_imported_or_missing_is_left_alone(package):
 def test_a_price_needs_no_http_client_and_leaves_genai_prices_usable():
     program = (
         "import sys; from agtrace.billing.prices import Prices\n"
+        "from agtrace.cli import main; main(['ls', '--dir', 'none'], standalone_mode=False)\n"
         "rates = Prices().rates('gpt-4.1', input_tokens=1)\n"
         "assert rates.input == 2e-6 and not {'httpx2', 'asyncio'} & set(sys.modules)\n"
         "from genai_prices import Usage, __version__, calc_price\n"
         "assert calc_price(Usage(input_tokens=10**6), 'gpt-4.1').total_price == 2\n"
         "assert rates.origin == f'genai-prices {__version__}'\n"
     )
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).returncode == 0
