@@ -49,7 +49,7 @@ def command(
         found = diff(run_a, run_b, Prices.load(price_file), finds_new_text=False)
     score = None
     if run_a.task and run_b.task:
-        from agtrace.report.scores import comparison_sentence
+        from agtrace.report.score_figures import comparison_sentence
         from agtrace.scoring.differences import compare_headlines
 
         if compared := compare_headlines(run_a, run_b):

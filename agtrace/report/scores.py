@@ -5,10 +5,10 @@ from functools import partial
 from typing import NamedTuple, get_args
 
 from agtrace.explain.endings import SampleEnding
+from agtrace.report.score_figures import change, figure, p_value
 from agtrace.report.scores_checks import checks_table
 from agtrace.report.text import elided
 from agtrace.report.words import count, decimals_for_all, dollars
-from agtrace.scoring.differences import Difference, HeadlineComparison
 from agtrace.scoring.failures import CommonFailure, commonest_failures
 from agtrace.scoring.pairing import UsageDifference
 from agtrace.scoring.scoreboard import TESTED_MEASURES, Scoreboard
@@ -25,8 +25,6 @@ from agtrace.scoring.standing import (
     Standing,
 )
 from agtrace.scoring.statistics import FRACTION, Estimate
-
-PIPELINE_CHECK = "a check of the pipeline, not of a model"
 
 _NAMES: dict[Quantity, str] = {
     "calls": "calls",
@@ -55,11 +53,6 @@ class ScoreTable(NamedTuple):
 def is_fraction(board: Scoreboard, metric: str) -> bool:
     """Return whether a metric lies between 0 and 1 in every run, and so is shown as a percentage."""
     return all(run.scores.limits.get(metric, FRACTION) == FRACTION for run in board.standings)
-
-
-def figure(value: float | None, fraction: bool) -> str:
-    """Return a score as a percentage, or as a plain number."""
-    return "n/a" if value is None else f"{value:.1%}" if fraction else f"{value:,.2f}"
 
 
 def _ranged(estimate: Estimate | Spending | None, form: Callable[[float], str], unknown: str) -> str:
@@ -262,8 +255,8 @@ def _score_tests(board: Scoreboard) -> ScoreTable:
         [
             found.name,
             f"{found.samples:,}",
-            _change(found, fraction),
-            _p(found.corrected_p_value),
+            change(found, fraction),
+            p_value(found.corrected_p_value),
             f"{found.samples_needed:,}" if found.samples_needed else "-",
         ]
         for found in board.differences
@@ -291,43 +284,6 @@ def _usage_rows(board: Scoreboard, tests: Sequence[UsageDifference]) -> Iterator
         yield [
             f"{measure_name(board, found.measure)} per {found.measure.per}",
             _ranged(found.ratio, "{:,.2f}x".format, "n/a"),
-            _p(found.corrected_p_value),
+            p_value(found.corrected_p_value),
             "yes" if found.real else "no",
         ]
-
-
-def _change(difference: Difference, fraction: bool) -> str:
-    found = difference.estimate
-    form = (lambda value: f"{value * 100:+.1f}") if fraction else "{:+,.2f}".format
-    return f"{form(found.value)}{' points' * fraction} ({form(found.low)} to {form(found.high)})"
-
-
-def _p(p_value: float) -> str:
-    return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}" if p_value < 0.1 else f"{p_value:.2f}"
-
-
-def _test_in_words(difference: Difference) -> str:
-    """Return whether one difference can be told from noise and, if not, how many samples that would take."""
-    found, shown, p = difference.estimate, _change(difference, True), _p(difference.corrected_p_value)
-    p = f"p {p}" if p.startswith("<") else f"p = {p}"
-    if difference.real:
-        side = "higher" if found.value > 0 else "lower"
-        caveat = " So few samples leave its size open." if found.low <= 0 <= found.high else ""
-        return f"{shown}: {side} than noise would explain ({p}).{caveat}"
-    if difference.samples_needed is None:
-        return f"{shown}: no difference seen on {count(difference.samples, 'sample')}."
-    return (
-        f"{shown}: cannot be told from noise ({p}). "
-        f"A gap of this size would take about {difference.samples_needed:,} samples."
-    )
-
-
-def comparison_sentence(found: HeadlineComparison) -> str:
-    """Return A's score against B's, for `diff`."""
-    figures = f"{found.a.name} {figure(found.mean_a, True)}, {found.b.name} {figure(found.mean_b, True)}"
-    scored = f"Score ({found.a.task.headline}) on {count(found.samples, 'sample')}{found.a.how}: {figures}"
-    if found.difference:
-        return f"{scored}; {_test_in_words(found.difference)}"
-    if found.a.scripted or found.b.scripted:
-        return f"{scored}; with scripted replies, that is {PIPELINE_CHECK}."
-    return f"{scored}; one sample cannot tell a difference from noise."

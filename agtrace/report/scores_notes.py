@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from agtrace.cassettes.gaps import Gap
-from agtrace.report import scores as score_words
+from agtrace.report.score_figures import PIPELINE_CHECK, figure
 from agtrace.report.text import elided
 from agtrace.report.words import count, dollars, dropped_settings, listed, whose
 from agtrace.scoring.differences import changed_inputs
@@ -47,7 +47,7 @@ def _sample_notes(board: Scoreboard) -> Iterator[str]:
     if scripted := [run.name for run in runs if run.scores.scripted]:
         yield (
             f"The replies{whose(scripted, runs)} were scripted: these scores are "
-            f"{score_words.PIPELINE_CHECK}, and there is no latency."
+            f"{PIPELINE_CHECK}, and there is no latency."
         )
     ranking = board.ranking
     if ranking and (others := [run.name for run in board.rows[len(ranking.standings) :]]):
@@ -131,7 +131,7 @@ def earlier_sentence(scores: Scores, earlier: EarlierScores) -> str:
     headline = scores.task.headline
     options = "".join(f", {name} {value}" for name, value in earlier.options.items())
     return (
-        f"{scores.name} scored {score_words.figure(earlier.metrics.get(headline), True)} {headline} "
+        f"{scores.name} scored {figure(earlier.metrics.get(headline), True)} {headline} "
         f"on {earlier.scored[:10]} (scorer version {earlier.scorer_version}{options}, "
         f"{earlier.samples:,} samples)."
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from agtrace.report import score_figures
 from agtrace.report import scores as score_words
 from agtrace.report.diff_words import UNDONE
 from agtrace.report.text import elided
@@ -62,7 +63,7 @@ def _why_no_score(run: Standing) -> str:
 def _on_its_own(board: Scoreboard, run: Standing) -> str:
     clauses = []
     if (score := run.scores.metrics.get(board.metric)) is not None and not board.scripted:
-        figure = score_words.figure(score, score_words.is_fraction(board, board.metric))
+        figure = score_figures.figure(score, score_words.is_fraction(board, board.metric))
         clauses.append(f"scored {figure}{_in_metric(board)}")
     least = "at least " * bool(run.token_gaps or run.cost_gaps)
     if (cost := run.value(COST_ALONE)) is not None:

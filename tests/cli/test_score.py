@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from agtrace.cli import main
-from agtrace.report.scores import comparison_sentence
+from agtrace.report.score_figures import comparison_sentence
 from agtrace.scoring.differences import compare_headlines
 from tests.scoring.scored_runs import chat, install_quiz, passing, stored_run
 
