@@ -12,6 +12,7 @@ import pytest
 from agtrace.cassettes.run import Run
 from agtrace.explain.run import totals
 from agtrace.explain.savings.finder import find_savings
+from agtrace.explain.whatif.pricing import ChangePricer
 from tests.explain.runs import program_run
 from tests.explain.savings.apis import (
     APIS,
@@ -121,6 +122,23 @@ def test_a_prefix_below_the_minimum(check, api):
     short = prose("rules", 95 if api == "gemini" else 45)
     run = conversation(12, system=short, tools=[], turns=lambda n: [f"Pier {n}?"], marks=("system",))
     assert "below the model's minimum" in check("cache_below_minimum", run).description
+
+
+@pytest.mark.parametrize("sentences", [2, 15, 30, 45])
+@pytest.mark.parametrize("calls", [3, 8, 40])
+def test_padding_goes_unpriced_only_where_it_would_not_pay(tmp_path, monkeypatch, sentences, calls):
+    requests = conversation(calls, lambda n: prose(f"day{n}", 8), system=prose("rules", sentences), tools=[])
+    run, priced, spending = billed_run(tmp_path, "chat", requests), [], ChangePricer.spending
+    monkeypatch.setattr(
+        ChangePricer,
+        "spending",
+        lambda self, changes, *rest: priced.extend(changes) or spending(self, changes, *rest),
+    )
+    find_savings(run)
+    padded = printed_json("whatif", run.path, "--pad-prefix")
+    is_priced = any(changes.pad_prefix for changes in priced)
+    assert is_priced or padded["a"]["cost"] > 0.99 * padded["b"]["cost"]
+    assert not (is_priced and (sentences, calls) == (2, 40))
 
 
 def test_a_mark_on_a_prefix_far_below_the_minimum_is_said_to_do_nothing(tmp_path):
