@@ -73,15 +73,22 @@ class BackgroundBlame:
                     start_new_session=True,  # so that Ctrl-C at the terminal does not reach it
                 )
 
-    def finish(self) -> bool:
-        """Say that the recording has ended, wait, and return whether the authors are now stored."""
+    def end(self) -> None:
+        """Say that the cassettes will not change again, so that the search can end."""
         self._ended.set()
         with self._lock:
             self._command = []
+        if self._process and (pipe := self._process.stdin) and not pipe.closed and os.getpid() == self._owner:
+            with contextlib.suppress(OSError), pipe:  # it may have failed
+                pipe.write(b"!")
+
+    def finish(self) -> bool:
+        """End the search, wait for it, and return whether the authors are now stored."""
+        self.end()
         if not self._process or os.getpid() != self._owner:
             return False
         try:
-            self._process.communicate(b"!")
+            self._process.wait()
         finally:
             self._process.kill()
         return self._process.returncode == 0

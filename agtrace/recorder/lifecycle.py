@@ -302,7 +302,9 @@ def blaming(
 
 
 @contextlib.contextmanager
-def open_session(plan: SessionPlan, spans: "Spans | None" = None) -> Iterator[tuple[Session, SessionResult]]:
+def open_session(
+    plan: SessionPlan, spans: "Spans | None" = None, background: "BackgroundBlame | None" = None
+) -> Iterator[tuple[Session, SessionResult]]:
     """Yield a new session and its result. Set `succeeded` on the result; the rest is filled in on leaving."""
     with scratch_folder() as folder:
         if POLICIES[plan.mode].goes_live:
@@ -317,7 +319,7 @@ def open_session(plan: SessionPlan, spans: "Spans | None" = None) -> Iterator[tu
             finally:
                 session.close()
                 _collect_findings(session, result)
-                _review_calls(session, result, spans)
+                _review_calls(session, result, spans, background)
 
 
 def gaps_so_far(session: Session) -> list[Gap]:
@@ -346,7 +348,9 @@ def _note_lost_calls(session: Session, result: SessionResult) -> None:
         session.in_flight.delete()
 
 
-def _review_calls(session: Session, result: SessionResult, spans: "Spans | None") -> None:
+def _review_calls(
+    session: Session, result: SessionResult, spans: "Spans | None", background: "BackgroundBlame | None"
+) -> None:
     plan, player = session.plan, session.player
     unplayed = player.unplayed()
     result.played = len(unplayed) < len(player.exchanges)
@@ -364,6 +368,8 @@ def _review_calls(session: Session, result: SessionResult, spans: "Spans | None"
     if result.wrote and (scrubber := session.redactor.scrubber()):
         scrubber.cassettes(files)
         result.scrubber = scrubber
+    if background:
+        background.end()  # now, so that it finishes on another core while the run is read below
     if plan.mode == "drift":  # it has the replies that were played, and is twice as long to read
         result.replayed = (player.exchanges[at] for at in range(len(player.exchanges)) if at in player.ledger)
         result.lengths = {cassette_name(file): _written_exchanges(file) for file in files}

@@ -104,7 +104,7 @@ def open_program(
             stack.callback(lambda: result.wrote and root.end())
             at_end = lifecycle.goes_live and not lifecycle.export.is_on
             plan = replace(plan, parent_span=traceparent(root), spans_at_end=at_end)
-        session, result = stack.enter_context(open_session(plan, spans))
+        session, result = stack.enter_context(open_session(plan, spans, background))
         if background and plan.interface == "command":
             background.start_for_command()
         elif background:
