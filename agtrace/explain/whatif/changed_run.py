@@ -1,7 +1,6 @@
 """This module makes the run that a program would have recorded with some changes, and compares the two."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from difflib import get_close_matches
@@ -31,6 +30,7 @@ from agtrace.providers.call import Call
 from agtrace.providers.prompt import Prompt
 from agtrace.providers.registry import call_of, calls_in
 from agtrace.providers.writing import request_with
+from agtrace.scratch import scratch_folder
 
 _SAME_REPLIES = (
     "This assumes the same replies: no model was asked, and a changed prompt may get other answers."
@@ -60,7 +60,7 @@ def whatif(
     writer = _RunWriter(run, changes)
     with contextlib.ExitStack() as stack:
         if name is None:
-            store = Store(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="agtrace-"))))
+            store = Store(Path(stack.enter_context(scratch_folder())))
         changed = writer.write(store, "whatif" if name is None else name)
         return WhatIfResult(diff(changed, run, prices), (_SAME_REPLIES, *writer.notes()))
 
