@@ -14,7 +14,7 @@ class Threads:
 
     def complete(self, call: Call) -> None:
         """Add to the call's `request` what its thread keeps. Call this before its prompt is read."""
-        if not (thread := obj(call.rare_field("thread"))):
+        if call.api != "anthropic" or not (thread := obj(call.rare_field("thread"))):
             return
         call.request = self._by_reply.get(string(thread.get("previous_message_id")), {}) | call.request
         if call.reply.id:
