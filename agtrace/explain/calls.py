@@ -19,9 +19,9 @@ from agtrace.cassettes.run import Run
 from agtrace.errors import InputError
 from agtrace.explain.authors import Authors
 from agtrace.explain.conversations import ConversationFinder
-from agtrace.explain.numbers import CallNumbers
 from agtrace.explain.parts import Kind, Part, preview, without_values
 from agtrace.explain.totals import Totals
+from agtrace.providers.call_numbers import CallNumbers
 from agtrace.providers.overlap import common_prefix
 from agtrace.providers.reply import Ending, Usage
 

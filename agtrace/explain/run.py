@@ -19,9 +19,9 @@ from agtrace.explain.cost_alone import AlonePricer
 from agtrace.explain.dropped_settings import DroppedSettingsFinder
 from agtrace.explain.endings import ErrorGroup, commonest_errors
 from agtrace.explain.gaps import GapFinder
-from agtrace.explain.numbers import CallNumbers
 from agtrace.explain.samples import SampleSum
 from agtrace.explain.totals import Totals
+from agtrace.providers.call_numbers import CallNumbers
 from agtrace.providers.registry import call_of
 
 

@@ -49,7 +49,7 @@ class ReplayPolicy:
 
     def _numbered_calls(self) -> Iterator[tuple[int, Exchange]]:
         if self.plays_everything:  # otherwise the run is still changing, and so are the numbers
-            from agtrace.recorder.call_numbers import numbered_calls
+            from agtrace.recorder.played_calls import numbered_calls
 
             yield from numbered_calls(self.plan)
 

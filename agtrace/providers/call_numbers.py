@@ -1,5 +1,8 @@
 """This module gives each billed call of a run the number that every view knows it by."""
 
+from collections.abc import Iterable, Iterator
+
+from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.run import Run
 from agtrace.providers.registry import calls_in
 
@@ -30,4 +33,9 @@ class CallNumbers:
     def _count(self, sample: str) -> int:
         if sample in self._calls:
             return self._calls[sample]
-        return sum(call.has_bill for call in calls_in(self._run.exchanges(sample)))
+        return sum(1 for _ in billed_exchanges(self._run.exchanges(sample)))
+
+
+def billed_exchanges(exchanges: Iterable[Exchange]) -> Iterator[Exchange]:
+    """Yield the exchange of each call that gets a number, in the order of their numbers."""
+    return (call.exchange for call in calls_in(exchanges) if call.has_bill)
