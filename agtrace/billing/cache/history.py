@@ -15,7 +15,7 @@ V = TypeVar("V")
 
 FEWEST_MISSED = 50
 """A miss of fewer tokens than this is not reported."""
-_MAX_PREFIXES = 2**18
+_MAX_PREFIXES = 2**16
 _MAX_REMEMBERED_TOKENS = 2**23
 _RECENT_PROMPTS = 6
 _PROBE_CHARACTERS = 48
