@@ -52,11 +52,11 @@ class ProcessPaths:
     def owner(self, file: str) -> Owner | None:
         """Return a file's owner, or None for the standard library and for agtrace's own machinery.
 
-        The folders tasks/ and user_tasks/ count as the user's code, and adapters/ as a framework's.
+        The folder tasks/ counts as the user's code, and adapters/ as a framework's.
         """
         if file.startswith(self._agtrace):
             root, part = _folder(str(Path(self.agtrace).parent)), _top(file, self._agtrace)
-            if part.endswith("tasks"):
+            if part.endswith(f"{os.sep}tasks"):
                 return Owner("app", root, self.agtrace)
             return Owner("framework", root, part) if part.endswith("adapters") else None
         if package := _NODE_PACKAGE.match(file):
