@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agtrace.adapters.protocol import Adapter, Advice, Endpoint, Job, Limitation, StepLimitError
+from agtrace.adapters.protocol import Adapter, Advice, Endpoint, Job, StepLimitError
 
 
 def _model(job: Job, endpoint: Endpoint) -> Any:
@@ -74,7 +74,7 @@ ADAPTER = Adapter(
         "anthropic": ["crewai.llms.providers.anthropic.completion"],
         "gemini": ["crewai.llms.providers.gemini.completion"],
     },
-    limitations=[Limitation("seed", "it drops the seed on Gemini", ["gemini"], dropped=True)],
+    limitations=(),
     environment={
         "CREWAI_DISABLE_TELEMETRY": "true",
         "CREWAI_TRACING_ENABLED": "false",

@@ -131,7 +131,8 @@ def test_a_task_file_is_recorded_blamed_and_replayed(framework, agtrace, shared,
 
 
 def test_version_1_of_mcp_reaches_a_server_at_a_url(agtrace, shared, tmp_path):
-    assert PythonEnvironment(shared.make("crewai", *WITH_PYTEST)).meets(["mcp<2"])
+    framework = ("smolagents==1.20.0", "--with", "mcp<2")
+    assert PythonEnvironment(shared.make(*framework)).meets(["mcp<2"])
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (tmp_path / "depot.py").write_text(
@@ -140,10 +141,10 @@ def test_version_1_of_mcp_reaches_a_server_at_a_url(agtrace, shared, tmp_path):
     with subprocess.Popen([sys.executable, "-c", SERVER, str(port)], stderr=subprocess.PIPE) as server:
         try:
             assert any(b"running on" in line for line in server.stderr)
-            agtrace("record", "crewai", *WITH_PYTEST, "--task", "depot.py", "--limit", "1")
+            agtrace("record", *framework, "--task", "depot.py", "--limit", "1")
         finally:
             server.kill()
-    agtrace("replay", "crewai", "--task", "depot.py")
+    agtrace("replay", framework[0], "--task", "depot.py")
 
 
 def test_a_conversation_that_the_server_keeps_is_counted_whole(agtrace, shared):

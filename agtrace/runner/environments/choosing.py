@@ -28,7 +28,7 @@ from agtrace.user_files import shown
 
 _WORKER_EXTRAS = ("datasets", "tokenizers")
 _MCP = "mcp>=1.24"
-"""This is below the bound of agtrace's extra, because several frameworks still hold it to version 1."""
+"""This is below the bound of agtrace's extra, because some releases of frameworks hold it to version 1."""
 
 
 def request_shaping_packages(adapter: Adapter, api: ApiName) -> list[str]:
