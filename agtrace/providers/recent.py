@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from agtrace.cassettes.json_values import Json, array, obj, parse
+from agtrace.cassettes.repeats import changed_range
 from agtrace.providers.api import Api
 from agtrace.providers.overlap import common_prefix
 from agtrace.providers.prompt import Message, PlacedMark, Prompt
@@ -72,9 +73,7 @@ def _parsed_after(earlier: _Conversation, body: bytes) -> Json | None:
     half = len(earlier.body) // 2
     if not body.startswith(memoryview(earlier.body)[:half]):
         return None
-    # A conversation that only grew differs near its end, and `startswith` gets there without copying.
-    near_end = max(half, len(earlier.body) - SHORTEST_BYTES)
-    same = near_end if body.startswith(memoryview(earlier.body)[half:near_end], half) else half
+    same, _ = changed_range(body, earlier.body)  # this gets close without copying
     cut, keys = common_prefix(earlier.body, body, same=same), list(earlier.request)
     for _ in range(_MOST_CUTS_TRIED):
         while (cut := body.rfind(b"{", half, cut)) >= 0 and not _NEXT_OBJECT.match(body, cut):
