@@ -182,9 +182,8 @@ def _failure(span: TraceSpan) -> tuple[int, str]:
     values = dict(span.events).get("exception", {}) | (span.attributes or {})
     kind = name_in(values, "error.type", "exception.type").rpartition(".")[2]
     message = span.error or name_in(values, "exception.message")
-    status = as_count(first(values, "http.response.status_code", "error.type")) or _STATUS_OF_ERROR.get(
-        kind, 0
-    )
+    stated = as_count(first(values, "http.response.status_code", "error.type"))
+    status = stated or _STATUS_OF_ERROR.get(kind, 0)
     if not status and (found := _STATUS_IN_MESSAGE.search(message[:200])):
         status = int(found[1])
     error = ": ".join(filter(None, (kind, message.removeprefix(f"{kind}: ")))) or "the span gives no cause"
