@@ -59,9 +59,8 @@ def command(
 
     runs, place = open_runs(root, [reference], baseline, task)
     with showing_progress():
-        verdict = check(
-            runs[0], Budget(**limits), None if baseline is None else runs[place], Prices.load(price_file)
-        )
+        against = None if baseline is None else runs[place]
+        verdict = check(runs[0], Budget(**limits), against, Prices.load(price_file), on_cores=True)
     if as_json:
         from agtrace.report.as_json import verdict_json
 

@@ -92,7 +92,9 @@ def command(
         prices = Prices.load(price_file)
         options = options_for_runs(runs, given) or {}
         with showing_progress():
-            board = read_scoreboard(runs, place, prices, options, metric, is_baseline_named=bool(baseline))
+            board = read_scoreboard(
+                runs, place, prices, options, metric, is_baseline_named=bool(baseline), on_cores=True
+            )
     earlier = [keep_scores(standing.scores) for standing in board.standings]
 
     if as_json or form != "text":

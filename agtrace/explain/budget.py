@@ -15,6 +15,7 @@ from agtrace.errors import InputError, UsageError
 from agtrace.explain.diff import Diff, diff, whole_totals
 from agtrace.explain.endings import endings_of
 from agtrace.explain.gaps import INCOMPLETE
+from agtrace.explain.pairs import diff_on_cores
 from agtrace.explain.totals import Totals
 
 Limit = Literal[
@@ -109,6 +110,7 @@ def check(
     prices: Prices | None = None,
     *,
     interface: Interface = "command",
+    on_cores: bool = False,
 ) -> Verdict:
     """Return whether the run keeps to the budget, breaks it, or has gaps that make it impossible to tell.
 
@@ -128,7 +130,7 @@ def check(
         budget = Budget(max_increase=0)
     if baseline and baseline.path.resolve() == run.path.resolve():
         raise UsageError(f"{run.name!r} is its own baseline, so the check could never fail.")
-    found = diff(run, baseline, prices) if baseline else None
+    found = (diff_on_cores if on_cores else diff)(run, baseline, prices) if baseline else None
     whole = whole_totals(run, found, prices)
     for totals in (whole, found.a, found.b) if found else (whole,):
         if not totals.calls and not _gaps_in(totals, "max_calls"):

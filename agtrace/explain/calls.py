@@ -226,7 +226,7 @@ def _provider_part(kind: Kind, description: str, tokens: int, resent: bool, infe
 
 
 def _inferred(part: Part, tokens: int) -> Part:
-    """Return the part with a size from the bill. This is several times faster than `replace`."""
+    """Return the part with a size from the bill. This is several times faster than `_replace`."""
     return Part(part.kind, part.origin, tokens, part.text, part.source, part.name, part.resent, inferred=True)
 
 
@@ -269,11 +269,15 @@ class SplitCache:
             self._known.update(kept)
             self._characters, self._has_forgotten = 0, True
 
-    def agrees_with(self, other: "SplitCache") -> bool:
-        """Return whether two samples are sure to have been cut as they would have been with one cache."""
-        if any(one._has_forgotten or (one.fitter and one.fitter.has_estimated) for one in (self, other)):
-            return False
-        return all(other._known.get(piece, split) == split for piece, split in self._known.items())
+    def digests(self) -> dict[int, int] | None:
+        """Return a hash of each piece's parts, by the piece's hash.
+
+        Two samples whose digests agree were cut as they would have been with one cache. Return None if that
+        cannot be told.
+        """
+        if self._has_forgotten or (self.fitter and self.fitter.has_estimated):
+            return None
+        return {hash(piece): hash(tuple(split)) for piece, split in self._known.items()}
 
 
 @dataclass(slots=True)

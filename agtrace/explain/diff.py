@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import chain
+from typing import NamedTuple
 
 from agtrace.billing.fitting import BillFitter
 from agtrace.billing.prices import Prices
@@ -194,19 +195,27 @@ class Diff:
         )
 
 
+class SideSummary(NamedTuple):
+    """A SideSummary is what a diff needs of one run besides the tally of each sample."""
+
+    totals: Totals
+    breaks: BreakSum
+    cache_is_predicted: bool
+
+
 class DiffSide:
     """A DiffSide watches a reader, and keeps what a diff needs of its run. Several diffs may share one."""
 
     def __init__(self, reader: RunReader, hidden: HiddenParts) -> None:
         self.reader, self.run = reader, reader.run
-        self.breaks, self.cache_is_predicted = BreakSum(), False
+        self._breaks, self._cache_is_predicted = BreakSum(), False
         self._hidden, self._tally = hidden, Tally()
         reader.listeners.append(self._add)
 
     def _add(self, attempt: ExplainedCall | FailedAttempt) -> None:
         if isinstance(attempt, ExplainedCall):
-            self.breaks.add(attempt)
-            self.cache_is_predicted |= attempt.pricing.cache_is_predicted
+            self._breaks.add(attempt)
+            self._cache_is_predicted |= attempt.pricing.cache_is_predicted
             self._tally.add(self._hidden.hide(attempt))
 
     def take_tally(self) -> Tally:
@@ -214,6 +223,10 @@ class DiffSide:
         tally, self._tally = self._tally, Tally()
         tally.finish()
         return tally
+
+    def summary(self) -> SideSummary:
+        """Return the summary of the samples that have been read."""
+        return SideSummary(self.reader.totals(), self._breaks, self._cache_is_predicted)
 
     def stop_watching(self) -> None:
         """Keep nothing more of what the reader reads."""
@@ -247,9 +260,10 @@ class DiffSum:
         if self._finds_new_text:
             self._new_text.add(tally_a, tally_b)
 
-    def diff(self, totals_a: Totals, totals_b: Totals) -> Diff:
-        """Return the diff, given the totals of both readers. Call this only once."""
+    def diff(self, of_a: SideSummary, of_b: SideSummary) -> Diff:
+        """Return the diff, given the summaries of both sides. Call this only once."""
         a, b, changes = self._a, self._b, self._changes
+        totals_a, totals_b = of_a.totals, of_b.totals
         if a.run.task and b.run.task:
             self._undone.add_missing(len(_comparable(b.run)) - len(b.reader.by_sample))
         if counted := has_drift(a.run, b.run):
@@ -271,8 +285,8 @@ class DiffSum:
             new_unplaced_text=self._new_text.written_by("unknown"),
             left_out=(len(sample_keys(a.run)) - totals_a.samples, len(sample_keys(b.run)) - totals_b.samples),
             counted=counted,
-            cache_misses=new_breaks(a.breaks, b.breaks),
-            cache_estimated=a.cache_is_predicted or b.cache_is_predicted,
+            cache_misses=new_breaks(of_a.breaks, of_b.breaks),
+            cache_estimated=of_a.cache_is_predicted or of_b.cache_is_predicted,
             undone=self._undone.spoils_multiple(),
             saves_on_even_work=self._undone.saves_on_even_work(),
         )
@@ -292,7 +306,7 @@ def diff(a: Run, b: Run, prices: Prices | None = None, *, finds_new_text: bool =
         for _ in chain(side_a.reader.attempts(samples_a, splits), side_b.reader.attempts(samples_b, splits)):
             pass
         total.add(samples_a, samples_b, side_a.take_tally(), side_b.take_tally())
-    return total.diff(side_a.reader.totals(), side_b.reader.totals())
+    return total.diff(side_a.summary(), side_b.summary())
 
 
 def has_drift(a: Run, b: Run) -> bool:

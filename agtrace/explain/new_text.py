@@ -1,7 +1,5 @@
 """This module finds the lines of prompt that run A sent and run B never did."""
 
-from dataclasses import replace
-
 from agtrace.explain.parts import DESCRIBED, Origin, Part, without_digits
 from agtrace.explain.tally import Entry, Tally
 
@@ -45,7 +43,7 @@ class NewTextFinder:
             lines = entry.part.text.splitlines()
             if new := [line for line in lines if entry.shortened or _line_key(line) not in seen]:
                 seen.update(map(_line_key, new))
-                parts.append(replace(entry.part, text="\n".join(new)))
+                parts.append(entry.part._replace(text="\n".join(new)))
         return tuple(parts)
 
 

@@ -1,7 +1,6 @@
 """This module defines the parts of a prompt."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -48,8 +47,7 @@ class Group(NamedTuple):
     file: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(NamedTuple):
     """A Part is some of a prompt's tokens, with what they are and who wrote them."""
 
     kind: Kind

@@ -66,9 +66,9 @@ class RunReader:
         """Yield the same as `attempts`, without the failed attempts."""
         return (attempt for attempt in self.attempts(samples, splits) if isinstance(attempt, ExplainedCall))
 
-    def read_all(self) -> "RunReader":
-        """Read every sample for its totals alone, and return this reader."""
-        for _ in self.attempts():
+    def read_all(self, samples: Iterable[str] | None = None) -> "RunReader":
+        """Read the samples with these keys, or all, for their totals alone, and return this reader."""
+        for _ in self.attempts(samples):
             pass
         return self
 
@@ -146,8 +146,7 @@ def costs_alone(run: Run, samples: Iterable[str], prices: Prices | None = None) 
     Use this to compare runs on the samples that they share, so that the same sample fills the cache in each.
     """
     reader, wanted = RunReader(run, prices), set(samples)
-    for _ in reader.attempts(key for key in sample_keys(run) if key in wanted):
-        pass
+    reader.read_all(key for key in sample_keys(run) if key in wanted)
     return {key: sample.cost_alone for key, sample in reader.by_sample.items()}
 
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import NamedTuple
 
 import orjson
 
@@ -35,8 +36,7 @@ class Entry(Amount):
     """Whether only the start of the text was kept."""
 
 
-@dataclass(frozen=True, slots=True)
-class CallOutline:
+class CallOutline(NamedTuple):
     """A CallOutline is as much of a call as it takes to pair it with a call of the other run."""
 
     entries: "array[int]"
@@ -148,7 +148,7 @@ class Tally:
         if shortened:
             text = text[:_KEPT_CHARACTERS] + "..."
         self._characters += len(text)
-        kept = part if text is part.text else replace(part, text=text)
+        kept = part if text is part.text else part._replace(text=text)
         entry = Entry(part=kept, content=content, position=len(self.entries), shortened=shortened)
         self._by_part[key] = entry
         self.entries.append(entry)

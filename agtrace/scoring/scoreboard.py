@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.errors import unknown_name
 from agtrace.explain.comparison import own_baselines
+from agtrace.explain.rounds import Rounds
 from agtrace.explain.run import RunReader
 from agtrace.scoring.differences import Difference, differences
 from agtrace.scoring.pairing import Pairing, UsageDifference, usage_differences
 from agtrace.scoring.ranking import Ranking, rank, runs_to_rank
 from agtrace.scoring.scores import Scores, judged_keys, score_runs
-from agtrace.scoring.standing import COST, MEASURES, Measure, Standing, StandingBuilder
+from agtrace.scoring.standing import COST, MEASURES, Measure, Standing, StandingBuilder, UnscoredStanding
 from agtrace.task_registry import is_from_file, trusted_file
 from agtrace.task_support.protocol import Options
 
@@ -113,9 +114,15 @@ class ScoreboardBuilder:
                 subsets[side].append(keys[at] & keys[own])
         self._builders = list(map(StandingBuilder, readers, subsets))
 
-    def scoreboard(self, scored: Sequence[Scores], metric: str | None = None) -> Scoreboard:
-        """Return the scoreboard, once every run has been read to its end and scored."""
-        runs = [builder.standing(scores) for builder, scores in zip(self._builders, scored, strict=True)]
+    def end_run(self, position: int) -> UnscoredStanding:
+        """Return what the scoreboard needs of one run, once it has been read to its end."""
+        return self._builders[position].unscored()
+
+    def scoreboard(
+        self, unscored: Sequence[UnscoredStanding], scored: Sequence[Scores], metric: str | None = None
+    ) -> Scoreboard:
+        """Return the scoreboard, given what `end_run` returned for each run, and its scores."""
+        runs = [standing(scores) for standing, scores in zip(unscored, scored, strict=True)]
         return Scoreboard(
             runs,
             runs[self._baseline],
@@ -133,17 +140,20 @@ def read_scoreboard(
     metric: str | None = None,
     *,
     is_baseline_named: bool = False,
+    on_cores: bool = False,
 ) -> Scoreboard:
     """Read each run once, score it, and return the scoreboard. `baseline` is a position among the runs."""
     readers = [RunReader(run, prices) for run in runs]
     builder = ScoreboardBuilder(readers, baseline, is_named=is_baseline_named)
-    unread = {reader.run.path: reader for reader in readers}
 
-    def read(run: Run) -> None:
-        if reader := unread.pop(run.path, None):
-            reader.read_all()
+    def read_sample(position: int, key: str) -> None:
+        readers[position].read_all([key])
 
-    for run in runs:
-        if is_from_file(run) and not trusted_file(run):
-            read(run)  # its stored scores are checked against how each sample ended
-    return builder.scoreboard(score_runs(runs, options, before_scoring=read), metric)
+    @cache
+    def read() -> list[UnscoredStanding]:
+        return Rounds(readers, on_cores=on_cores).read_rest(read_sample, lambda *_: None, builder.end_run)
+
+    if any(is_from_file(run) and not trusted_file(run) for run in runs):
+        read()  # stored scores are checked against how each sample ended
+    scored = score_runs(runs, options, before_scoring=read)
+    return builder.scoreboard(read(), scored, metric)

@@ -181,12 +181,12 @@ def scorable(runs: Sequence[Run]) -> tuple[list[Run], list[str]]:
 
 
 def score_runs(
-    runs: Sequence[Run], options: Options | None = None, before_scoring: Callable[[Run], object] | None = None
+    runs: Sequence[Run], options: Options | None = None, before_scoring: Callable[[], object] | None = None
 ) -> list[Scores]:
     """Score runs of one task with one scorer. Options that are left out take the task's defaults.
 
     With None for the options, the scores are those that `agtrace score` last gave, so that views agree.
-    `before_scoring` is called with each run, once the runs and the options have been found fit.
+    `before_scoring` is called once the runs and the options have been found fit.
     """
     tasks = list(map(task_of, runs))
     if options is None:
@@ -204,10 +204,10 @@ def score_runs(
             "today's, add `--task` with the path of that file to this command."
         )
     scorers = {each: each.scorer(options) for each in dict.fromkeys(tasks)}
+    if before_scoring:
+        before_scoring()
     scored = []
     for run, its_task in zip(runs, tasks, strict=True):
-        if before_scoring:
-            before_scoring(run)
         samples = [_scored(scorers[its_task], record, run.name) for record in records_to_score(run, its_task)]
         its_task.remember_scores(run, [(sample.record, sample.score) for sample in samples])
         scored.append(Scores(run.name, task, options, samples, run))

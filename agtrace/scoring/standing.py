@@ -1,9 +1,9 @@
 """This module puts one run's scores beside what its samples used: calls, tokens, dollars and time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 from agtrace.cassettes.gaps import Gap
@@ -199,6 +199,10 @@ class Standing:
         return Spending(found.value, found.low, found.high)
 
 
+UnscoredStanding = Callable[[Scores], Standing]
+"""It holds what a run used, and gives its standing when called with its scores."""
+
+
 class StandingBuilder:
     """A StandingBuilder listens while a run is read, and then gives its standing. Make it before the reading.
 
@@ -213,19 +217,19 @@ class StandingBuilder:
         self._last_tools: dict[str, set[str]] = {}
         reader.listeners.append(self._add)
 
-    def standing(self, scores: Scores) -> Standing:
-        """Return the standing of the run, once all of it has been read."""
+    def unscored(self) -> UnscoredStanding:
+        """Return the standing of the run without its scores, once all of it has been read."""
         reader, excused = self._reader, self._excused_gaps()
         totals = reader.totals()
-        return Standing(
-            scores,
-            reader.by_sample,
-            totals,
-            latencies(reader.run, reader.times),
-            tuple(gap for gap in totals.token_gaps if gap.what not in excused),
-            tuple(gap for gap in totals.cost_gaps if gap.what not in excused),
-            frozenset(filter(self._ended_at_a_tool, self._keys)),
-            dict(self._costs),
+        return partial(
+            Standing,
+            by_sample=reader.by_sample,
+            totals=totals,
+            latency=latencies(reader.run, reader.times),
+            token_gaps=tuple(gap for gap in totals.token_gaps if gap.what not in excused),
+            cost_gaps=tuple(gap for gap in totals.cost_gaps if gap.what not in excused),
+            ended_at_a_tool=frozenset(filter(self._ended_at_a_tool, self._keys)),
+            costs_among=dict(self._costs),
         )
 
     def _add(self, attempt: ExplainedCall | FailedAttempt) -> None:

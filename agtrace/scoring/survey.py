@@ -1,37 +1,41 @@
 """This module works out all that is known of several runs together: diffs, scores, spending and savings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import zip_longest
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
-from agtrace.explain.analysis import RunAnalysis
+from agtrace.explain.analysis import RunAnalysis, RunFindings
 from agtrace.explain.comparison import ComparedRun, own_baselines
-from agtrace.explain.diff import Diff, NothingSharedError
+from agtrace.explain.diff import Diff, NothingSharedError, SideSummary
 from agtrace.explain.endings import SampleEnding
-from agtrace.explain.pairs import PairDiffs, furthest_above_baseline, pairs_to_compare
-from agtrace.explain.parallel import in_parallel
-from agtrace.explain.run import sample_keys
-from agtrace.explain.savings.saving import Saving
+from agtrace.explain.pairs import PairDiffs, SampleTally, furthest_above_baseline, pairs_to_compare
+from agtrace.explain.rounds import RoundKeys, Rounds
 from agtrace.scoring.scoreboard import Scoreboard, ScoreboardBuilder
 from agtrace.scoring.scores import ScoredSample, Scores, scorable, score_runs
+from agtrace.scoring.standing import UnscoredStanding
 from agtrace.scoring.statistics import FRACTION
 from agtrace.task_support.protocol import Options
 
 SampleResult = SampleEnding | Literal["passed", "partly_right", "wrong", "unfinished", "recorded"]
 """How a sample ended. `answered` has no score between 0 and 1, and `recorded` belongs to no task."""
 
-_CALLS_WORTH_A_PROCESS = 100
+
+class _ReadRun(NamedTuple):
+    """A _ReadRun is all that is kept of a run that has been read to its end."""
+
+    findings: RunFindings
+    side: SideSummary | None
+    standing: UnscoredStanding | None
 
 
 class Survey:
     """A Survey is several runs and one baseline. A run is known by its position in `analyses`.
 
-    Texts are streamed, so that memory does not grow with them. First read every sample of every analysis,
-    in `rounds`, and then take all of `diffs`. Everything else is complete only after that.
+    Texts are streamed, so that memory does not grow with them. First read as many `rounds` as you want the
+    calls of, then call `read_rest`, and then take all of `diffs`. Only then is everything else complete.
     """
 
     def __init__(
@@ -50,13 +54,15 @@ class Survey:
         chosen, self.why_unscored = scorable(runs)
         scores = score_runs(chosen, options) if chosen else []
         self.scores: dict[int, Scores] = dict(zip(map(runs.index, chosen), scores, strict=True))
-        readers = [self.analyses[position].reader for position in self.scores]
+        of_scored = [self.analyses[position].reader for position in self.scores]
         among_scored = list(self.scores).index(baseline) if baseline in self.scores else 0
         self._builder = (
-            ScoreboardBuilder(readers, among_scored, is_named=is_baseline_named) if scores else None
+            ScoreboardBuilder(of_scored, among_scored, is_named=is_baseline_named) if scores else None
         )
         self._runs = runs
-        self._diffs = PairDiffs([analysis.reader for analysis in self.analyses], self.pairs)
+        readers = [analysis.reader for analysis in self.analyses]
+        self._rounds, self._diffs = Rounds(readers, on_cores=True), PairDiffs(readers, self.pairs)
+        self._read: list[_ReadRun] = []
         self._against_baseline: dict[int, Diff] = {}
         self._scored = {
             (position, sample.record.key): sample
@@ -64,29 +70,41 @@ class Survey:
             for sample in of_run.samples
         }
 
-    def rounds(self) -> Iterator[Sequence[str | None]]:
-        """Yield the key of each run's next sample, or None if it has no more. Read them before going on."""
-        for keys in zip_longest(*map(sample_keys, self._runs)):
-            yield keys
-            self._diffs.end_round(keys)
+    def rounds(self, are_wanted: Callable[[], bool]) -> Iterator[RoundKeys]:
+        """Yield the keys of each round for as long as more are wanted. Read their samples before going on."""
+        while self._rounds.waiting and are_wanted():
+            yield (keys := self._rounds.waiting.popleft())
+            self._diffs.end_round(keys, list(map(self._diffs.end_sample, range(len(keys)))))
+
+    def read_rest(self, after_round: Callable[[RoundKeys], None]) -> None:
+        """Read the remaining rounds, on several cores if they are long."""
+
+        def read_sample(position: int, key: str) -> SampleTally | None:
+            self.analyses[position].add_sample(key)
+            return self._diffs.end_sample(position)
+
+        def end_round(keys: RoundKeys, samples: Sequence[SampleTally | None]) -> None:
+            self._diffs.end_round(keys, samples)
+            after_round(keys)
+
+        self._read = self._rounds.read_rest(read_sample, end_round, self._end_run)
+
+    def _end_run(self, position: int) -> _ReadRun:
+        builder = self._builder if position in self.scores else None
+        standing = builder.end_run(list(self.scores).index(position)) if builder else None
+        return _ReadRun(self.analyses[position].findings(), self._diffs.end_run(position), standing)
 
     def diffs(self) -> Iterator[tuple[int, int, Diff | NothingSharedError]]:
         """Yield the positions of A and B for each of `pairs`, with their diff or why there is none."""
-        for (a, b), found in zip(self.pairs, self._diffs.diffs(on_cores=self._is_large), strict=True):
+        diffs = self._diffs.diffs([run.side for run in self._read], on_cores=self._rounds.are_worth_processes)
+        for (a, b), found in zip(self.pairs, diffs, strict=True):
             if isinstance(found, Diff) and b == self.baselines.get(a):
                 self._against_baseline[a] = _without_texts(found)
             yield a, b, found
 
-    @cached_property
-    def savings(self) -> list[list[Saving]]:
-        """Return each run's savings. Pricing them reads the run again."""
-        jobs = [analysis.savings.savings for analysis in self.analyses]
-        return list(in_parallel("Pricing savings", jobs)) if self._is_large else [job() for job in jobs]
-
-    @property
-    def _is_large(self) -> bool:
-        calls = sum(sample.calls for one in self.analyses for sample in one.reader.by_sample.values())
-        return calls >= _CALLS_WORTH_A_PROCESS * len(self.analyses)
+    def findings(self, position: int) -> RunFindings:
+        """Return one run's totals, agents, spending and savings."""
+        return self._read[position].findings
 
     def scored_sample(self, position: int, key: str) -> ScoredSample | None:
         """Return one sample of a run with its score, if it has one."""
@@ -113,15 +131,16 @@ class Survey:
         baselines = {position: self._runs[baseline] for position, baseline in self.baselines.items()}
         return [
             ComparedRun(
-                analysis.run, analysis.reader.totals(), baselines.get(position), same_models.get(position)
+                run, self.findings(position).totals, baselines.get(position), same_models.get(position)
             )
-            for position, analysis in enumerate(self.analyses)
+            for position, run in enumerate(self._runs)
         ]
 
     @cached_property
     def scoreboard(self) -> Scoreboard | None:
         """Return the scoreboard, or None if no run could be scored."""
-        return self._builder.scoreboard(list(self.scores.values())) if self._builder else None
+        unscored = [run.standing for run in self._read if run.standing]
+        return self._builder.scoreboard(unscored, list(self.scores.values())) if self._builder else None
 
     @property
     def first_to_compare(self) -> int:

@@ -2,13 +2,14 @@
 
 import pickle
 from dataclasses import replace
-from itertools import permutations, zip_longest
+from itertools import permutations
 
 import pytest
 
 from agtrace.explain import pairs
 from agtrace.explain.diff import diff
-from agtrace.explain.run import RunReader, sample_keys
+from agtrace.explain.rounds import Rounds
+from agtrace.explain.run import RunReader
 from tests.explain.runs import chat, drift_run, program_run, search, system, user
 
 RULES = "Answer in one sentence, and name your source."
@@ -30,13 +31,15 @@ def read_again(monkeypatch):
 def assert_same_diffs(*runs):
     readers, positions = list(map(RunReader, runs)), list(permutations(range(len(runs)), 2))
     together = pairs.PairDiffs(readers, positions)
-    for keys in zip_longest(*map(sample_keys, runs)):
-        for reader, key in zip(readers, keys, strict=True):
-            list(reader.attempts([] if key is None else [key]))
-        together.end_round(keys)
+
+    def read_sample(position, key):
+        readers[position].read_all([key])
+        return together.end_sample(position)
+
+    summaries = Rounds(readers, on_cores=False).read_rest(read_sample, together.end_round, together.end_run)
     alone = (diff(runs[a], runs[b]) for a, b in positions)
     expected = [replace(found, new_framework_text=(), new_unplaced_text=()) for found in alone]
-    assert list(together.diffs(on_cores=False)) == expected
+    assert list(together.diffs(summaries, on_cores=False)) == expected
     assert pickle.loads(pickle.dumps(expected)) == expected  # or a process's work would be done again
 
 

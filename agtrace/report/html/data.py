@@ -3,9 +3,9 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from agtrace.explain.analysis import RunAnalysis
+from agtrace.explain.analysis import RunFindings
 from agtrace.explain.comparison import ComparedRun
 from agtrace.explain.diff import Diff
 from agtrace.explain.pairs import MAX_RUNS_FOR_ALL_PAIRS
@@ -161,29 +161,29 @@ def _multiple_notes(rows: Sequence[ComparedRun]) -> Iterator[str]:
 
 
 def _run_record(survey: Survey, position: int, names: RunNames, details: RunDetails) -> dict[str, object]:
-    analysis, totals = survey.analyses[position], survey.rows[position].totals
-    agents, savings = [elided(agent.name, 60) for agent in analysis.agents.agents()], survey.savings[position]
+    found = survey.findings(position)
+    totals, savings, agents = found.totals, found.savings, [elided(agent.name, 60) for agent in found.agents]
     return {
         "name": printable(totals.name),
         "basis": totals.basis,
         "input": totals.input_tokens,
         "cost": totals.cost,
         "samples": totals.samples if totals.task else 1,
-        "causes": _causes(analysis),
+        "causes": _causes(found),
         "agents": agents,
-        "flame": flame_record(totals.name, agents, analysis.spending),
+        "flame": flame_record(totals.name, agents, found.spending),
         "savings": [_saving(saving, names) for saving in savings[:_MOST_SAVINGS]],
         "savingsLeftOut": len(savings[_MOST_SAVINGS:]),
         "spansLeftOut": details.seen["span"] - details.stored["span"],
     }
 
 
-def _causes(analysis: RunAnalysis) -> list[dict[str, object]]:
+def _causes(found: RunFindings) -> list[dict[str, object]]:
     causes: Counter[tuple[str, str]] = Counter()
-    for share in analysis.shares.shares():
+    for share in (share for agent in found.spending.values() for share in agent.shares.shares()):
         part = share.part
         has_many_names = part.kind in ("tool_schema", "tool_result", "wrapper")  # too many for colours
-        label = words.label(replace(part, name="") if has_many_names else part)
+        label = words.label(part._replace(name="") if has_many_names else part)
         causes[part.origin, elided(label, 100)] += share.tokens
     return [{"origin": origin, "label": label, "tokens": size} for (origin, label), size in causes.items()]
 

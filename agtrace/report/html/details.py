@@ -5,6 +5,7 @@ from itertools import islice
 
 from agtrace.explain.analysis import CallInContext
 from agtrace.explain.calls import FailedAttempt
+from agtrace.explain.rounds import RoundKeys
 from agtrace.otel.spans import read_spans
 from agtrace.redaction.redactor import Redactor
 from agtrace.report import words
@@ -39,15 +40,26 @@ class RunDetails:
         self._requests = RequestStore(records, Redactor() if self.run.kind == "imported" else None)
         self._prompts = PromptStore(records, self._analysis.splitter)
 
+    @property
+    def has_room_for_calls(self) -> bool:
+        """Return whether any more of the run's calls could be stored."""
+        return self._is_within("call", MAX_CALLS) and self._records.fullness < _FULLNESS_LIMITS["call"]
+
     def store_sample(self, key: str, limits: dict[str, float]) -> None:
         """Read one sample, and store each of its details while the page is less full than its limit."""
-        runs, calls = len(self._survey.analyses), []
-        is_listed = self._admit("sample", _FULLNESS_LIMITS, self.stored["sample"] < MAX_SAMPLES // runs)
+        is_listed, calls = self._admit_sample(), []
         for attempt in self._analysis.read_sample(key):
-            if self._admit("call", limits, is_listed and self.stored["call"] < MAX_CALLS // runs):
+            if self._admit("call", limits, is_listed and self._is_within("call", MAX_CALLS)):
                 calls.append(self._records.add("calls", self._call(attempt, limits)))
         if is_listed:
             self._records.add("samples", self._sample(key, calls))
+
+    def store_without_calls(self, key: str) -> None:
+        """Store a sample that the survey has read, if there is room."""
+        totals = self._analysis.reader.by_sample[key]
+        self.seen["call"] += totals.calls + totals.failed_attempts
+        if self._admit_sample():
+            self._records.add("samples", self._sample(key, []))
 
     def store_spans(self, limits: dict[str, float]) -> None:
         """Store the run's spans while the page is less full than their limit."""
@@ -66,6 +78,12 @@ class RunDetails:
                 }
                 self._records.add("spans", record)
         self.seen["span"] += sum(1 for _ in spans)
+
+    def _is_within(self, thing: str, most: int) -> bool:
+        return self.stored[thing] < most // len(self._survey.analyses)
+
+    def _admit_sample(self) -> bool:
+        return self._admit("sample", _FULLNESS_LIMITS, self._is_within("sample", MAX_SAMPLES))
 
     def _admit(self, thing: str, limits: dict[str, float], is_wanted: bool = True) -> bool:
         """Count one more of a thing, and return whether it is to be stored."""
@@ -108,10 +126,18 @@ class RunDetails:
 def store_samples(survey: Survey, records: Records) -> list[RunDetails]:
     """Read every sample of the survey. The runs take turns, so that a full page holds some of each."""
     details = [RunDetails(survey, position, records) for position in range(len(survey.analyses))]
-    for keys in survey.rounds():
-        turns = [(of_run, key) for of_run, key in zip(details, keys, strict=True) if key is not None]
-        for done, (of_run, key) in enumerate(turns):
-            of_run.store_sample(key, _fair_limits(records, len(turns) - done))
+
+    def turns(keys: RoundKeys) -> list[tuple[RunDetails, str]]:
+        return [(of_run, key) for of_run, key in zip(details, keys, strict=True) if key is not None]
+
+    def store_without_calls(keys: RoundKeys) -> None:
+        for of_run, key in turns(keys):
+            of_run.store_without_calls(key)
+
+    for waiting in map(turns, survey.rounds(lambda: any(of_run.has_room_for_calls for of_run in details))):
+        for done, (of_run, key) in enumerate(waiting):
+            of_run.store_sample(key, _fair_limits(records, len(waiting) - done))
+    survey.read_rest(store_without_calls)
     return details
 
 

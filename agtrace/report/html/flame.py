@@ -71,10 +71,9 @@ def _leaves(spending: AgentSpending) -> Iterator[tuple[list[str], Origin, int, f
     for share in shares:
         source = _tool_path(share.tool, group_of[share.tool]) if share.tool else _source_path(share)
         yield [words.noun(share.part.kind), *source], share.part.origin, share.tokens, share.cost
-    totals, costs = spending.totals, spending.other_costs
-    visible = totals.output_tokens - totals.reasoning_tokens
+    visible, costs = spending.output_tokens - spending.reasoning_tokens, spending.other_costs
     yield ["output", "replies and tool calls"], "model", visible, costs["output"]
-    yield ["output", "reasoning"], "model", totals.reasoning_tokens, costs["reasoning"]
+    yield ["output", "reasoning"], "model", spending.reasoning_tokens, costs["reasoning"]
     yield ["fees and other charges"], "provider", 0, costs["other"]
 
 

@@ -1,0 +1,94 @@
+"""Commands give the same results and errors when each run is read on a core of its own."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.speed.task_runs import write_pair
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="Needs two cores"
+)
+
+PROGRAM = """
+import os, sys
+from agtrace.cli import main
+from agtrace.report.html import details
+
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv.pop(1))])
+os.register_at_fork(after_in_parent=lambda: print("Forked.", file=sys.stderr))
+details.MAX_CALLS = 100
+main()
+"""
+COMMANDS = {
+    "diff": ["diff", "wordy", "plain", "--json"],
+    "check": ["check", "wordy", "--baseline", "plain", "--no-new-framework-text", "--json"],
+    "score": ["score", "wordy", "plain", "--json"],
+    "report": ["report", "wordy", "plain"],
+}
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Two runs of 60 samples. The sample `9-0` is the last to be read."""
+    write_pair(tmp_path / "cassettes", 600)
+    return tmp_path / "cassettes"
+
+
+def on_one_and_two_cores(store, command):
+    """Check that both give the same, and return the exit status and the text."""
+    results = []
+    for cores in (1, 2):
+        arguments = [sys.executable, "-c", PROGRAM, str(cores), *COMMANDS[command], "--dir", store]
+        done = subprocess.run(arguments, capture_output=True, text=True, cwd=store.parent)
+        assert ("Forked." in done.stderr) == (cores == 2), done.stderr
+        text = done.stdout + done.stderr.replace("Forked.\n", "")
+        if (page := store.parent / "report.html").exists():
+            text += page.read_text()
+            page.unlink()
+        results.append((done.returncode, text))
+    assert results[0] == results[1]
+    return results[0]
+
+
+def edit(path, old, new):
+    assert old in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(old, new))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_reply_cut_short_and_a_gap_in_late_samples_are_not_lost(store, command):
+    edit(store / "wordy/custom/9-0.yaml", rb"\"stop\"", rb"\"length\"")
+    cassette = store / "plain/custom/8-0.yaml"
+    cassette.write_bytes(cassette.read_bytes()[:-500])
+    _, text = on_one_and_two_cores(store, command)
+    assert "ends partway through an exchange" in text
+    assert "truncated" in text
+
+
+def test_runs_with_other_samples_are_scored_and_reported_whole(store):
+    for key in ("3-0", "9-0"):
+        (store / f"plain/custom/{key}.yaml").unlink()
+    journal = store / "plain/custom/samples.jsonl"
+    kept = [line for line in journal.read_text().splitlines() if json.loads(line)["id"] not in ("3", "9")]
+    journal.write_text("\n".join(kept) + "\n")
+    assert on_one_and_two_cores(store, "score")[0] == 0
+    assert "50 of 580 calls" in on_one_and_two_cores(store, "report")[1]
+
+
+def test_a_diff_is_read_again_if_a_late_sample_needs_both_runs_to_cut_it(store):
+    for name in ("wordy", "plain"):
+        edit(store / name / "custom/9-0.yaml", b"gpt-4.1", b"qwen-3")
+    status, text = on_one_and_two_cores(store, "diff")
+    assert (status, json.loads(text)["a"]["calls"]) == (0, 600)
+
+
+@pytest.mark.parametrize("command", ["diff", "score"])
+def test_damage_in_a_late_sample_is_named(store, command):
+    edit(store / "plain/custom/9-0.yaml", b'"uri"', b'"address"')
+    status, text = on_one_and_two_cores(store, command)
+    assert status == 2
+    assert "9-0.yaml: interaction 0 has no 'uri'" in text
