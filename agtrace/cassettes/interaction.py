@@ -61,8 +61,8 @@ def _source(stored: Any, new_body: bytes) -> RecordedRequest | None:
     if repeats := stored.get("repeats"):
         if repeats["crc32"] != crc32(new_body):  # it was edited by hand, so the recorded one is lost
             return None
-        first, last = new_body[: repeats["first"]], new_body[len(new_body) - repeats["last"] :]
-        body = b"".join((first, body or b"", last))
+        new = memoryview(new_body)
+        body = b"".join((new[: repeats["first"]], body or b"", new[len(new) - repeats["last"] :]))
     return RecordedRequest(str(stored["uri"]), dict(stored["headers"]), body, bool(stored.get("scripted")))
 
 

@@ -17,8 +17,9 @@ from agtrace.cassettes.document import Document, read_entries
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.files import known_damage, read_at_most
 from agtrace.cassettes.gaps import Gap
-from agtrace.cassettes.interaction import HEADER, from_interaction, parse_line
+from agtrace.cassettes.interaction import HEADER, from_interaction
 from agtrace.cassettes.limits import MAX_READ_BYTES
+from agtrace.cassettes.long_lines import LineParser
 from agtrace.cassettes.pack import open_cassette
 from agtrace.errors import InputError
 from agtrace.startup_cost import garbage_collection_paused
@@ -132,13 +133,14 @@ def _in_any_format(document: Document) -> Iterable[Exchange]:
 
 def _lines(file: BufferedReader, gaps: list[Gap]) -> Iterator[Any]:
     """Yield the interactions of a cassette that opens as agtrace's own do."""
+    parser = LineParser()
     for number in itertools.count(3):
         if not (line := file.readline(MAX_READ_BYTES + 1)):
             return
         if len(line) > MAX_READ_BYTES:
             raise InputError(f"line {number} holds more than the limit of {MAX_READ_BYTES >> 20} MiB")
         try:
-            interactions = [parse_line(line)]
+            interactions = [parser.parse(line)]
         except ValueError:
             interactions = _irregular_line(line, number, file, gaps)
         yield from interactions

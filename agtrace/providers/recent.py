@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from agtrace.cassettes.json_values import Json, array, obj, parse
-from agtrace.cassettes.repeats import changed_range
+from agtrace.cassettes.repeats import repeated_start
 from agtrace.providers.api import Api
 from agtrace.providers.overlap import common_prefix
 from agtrace.providers.prompt import Message, PlacedMark, Prompt
@@ -70,10 +70,9 @@ class RecentRequests:
 
 def _parsed_after(earlier: _Conversation, body: bytes) -> Json | None:
     """Return the request, if it begins like most of the earlier one, up to an item of a top-level list."""
-    half = len(earlier.body) // 2
-    if not body.startswith(memoryview(earlier.body)[:half]):
+    half, same = len(earlier.body) // 2, repeated_start(body, 0, earlier.body)  # this copies nothing
+    if same < half:
         return None
-    same, _ = changed_range(body, earlier.body)  # this gets close without copying
     cut, keys = common_prefix(earlier.body, body, same=same), list(earlier.request)
     for _ in range(_MOST_CUTS_TRIED):
         while (cut := body.rfind(b"{", half, cut)) >= 0 and not _NEXT_OBJECT.match(body, cut):
