@@ -132,7 +132,9 @@ class DoubledSum:
         for position, part in enumerate(explained.parts):
             if part.tokens < _FEWEST_DOUBLED_TOKENS or part.kind in DESCRIBED or part.kind == "wrapper":
                 continue
-            is_long = len(part.text) >= SHORTEST_COPY and part.kind not in ("assistant", *SCHEMAS)
+            is_long = (
+                len(part.text) >= SHORTEST_COPY and part.kind != "assistant" and part.kind not in SCHEMAS
+            )
             earlier = first.get(content := self._content(part.text) if is_long else part.text)
             first.setdefault(content, part)
             if earlier and not _is_template(explained, position):
@@ -142,11 +144,11 @@ class DoubledSum:
                     part.kind, part.kind, part.text, 1, round(part.tokens * share), part.source, True
                 )
             elif is_long and part.kind != "tool_result":
-                for inside in (other for other in instructions if other.text in part.text):
-                    yield Doubled(inside.kind, part.kind, inside.text, 1, inside.tokens, part.source)
-                instructions += [part] * (
-                    part.kind == "instructions" and len(instructions) < MOST_SEARCHED_FOR
-                )
+                for inside in instructions:
+                    if inside.text in part.text:
+                        yield Doubled(inside.kind, part.kind, inside.text, 1, inside.tokens, part.source)
+                if part.kind == "instructions" and len(instructions) < MOST_SEARCHED_FOR:
+                    instructions.append(part)
 
     def doubled(self) -> tuple[Doubled, ...]:
         """Return what was found, largest first."""

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from agtrace.billing.cache.history import Overlap, PrefixTable
 from agtrace.billing.cache.prediction import CacheMiss, CachePrediction
 from agtrace.billing.cache.request import CacheRequest, Use, changed_setting
-from agtrace.billing.tokens.layout import salted
 
 
 class AutomaticCache:
@@ -79,7 +78,7 @@ class AutomaticCache:
 
 
 def _keys(request: CacheRequest) -> Sequence[int]:
-    return salted(request.prefixes, hash(request.settings(0)))
+    return request.layout.salted_prefixes(hash(request.settings(0)))
 
 
 def _lifetime(request: CacheRequest) -> float:

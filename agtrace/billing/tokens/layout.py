@@ -37,6 +37,7 @@ class PromptBlock(NamedTuple):
         return self.piece_tokens + self.framing
 
 
+_REMEMBERED_SALTS = 8
 _START = PromptBlock("tools", object, 0, 0, 0, 0, 0)
 
 
@@ -53,6 +54,7 @@ class Blocks:
     each: list[PromptBlock] = field(default_factory=list)
     prefixes: "array[int]" = field(default_factory=lambda: array("q"))
     identities: "array[int]" = field(default_factory=lambda: array("q"))
+    _salted: "dict[int, array[int]]" = field(default_factory=dict)
 
     @property
     def last(self) -> PromptBlock:
@@ -65,16 +67,18 @@ class Blocks:
         self.prefixes.append(block.prefix)
         self.identities.append(block.identity)
 
+    def salted_prefixes(self, salt: int, end: int) -> "array[int]":
+        """Return the first prefixes, each XOR the salt. Those of the last few salts are worked out once."""
+        if len(self._salted) > _REMEMBERED_SALTS:
+            self._salted.clear()
+        known = self._salted.setdefault(salt, array("q"))
+        known.extend([prefix ^ salt for prefix in self.prefixes[len(known) : end]])
+        return known[:end]
+
     def copy(self) -> "Blocks":
         """Return blocks that can be added to without changing these."""
-        return Blocks(self.each[:], self.prefixes[:], self.identities[:])
-
-
-def salted(hashes: "array[int]", salt: int) -> "array[int]":
-    """Return each hash XOR the salt. One operation on all their bytes is much faster than a loop."""
-    salts = array("q", [salt]) * len(hashes)
-    mixed = int.from_bytes(hashes) ^ int.from_bytes(salts)
-    return array("q", mixed.to_bytes(len(hashes) * hashes.itemsize))
+        salted = {salt: prefixes[:] for salt, prefixes in self._salted.items()}
+        return Blocks(self.each[:], self.prefixes[:], self.identities[:], salted)
 
 
 def append_block(
@@ -152,8 +156,12 @@ class BlockLayout:
     @cached_property
     def prefixes(self) -> "array[int]":
         """Return every block's `prefix`, much faster than looking each block up."""
-        own = self._messages.prefixes[: self._message_blocks]
-        return self._head.prefixes + salted(own, hash((self._base.prefix,)))
+        return self.salted_prefixes(0)
+
+    def salted_prefixes(self, salt: int) -> "array[int]":
+        """Return every block's `prefix` XOR the salt, which stands for whatever else a cache is keyed by."""
+        head = array("q", [prefix ^ salt for prefix in self._head.prefixes])
+        return head + self._messages.salted_prefixes(salt ^ hash((self._base.prefix,)), self._message_blocks)
 
     @cached_property
     def identities(self) -> Sequence[int]:

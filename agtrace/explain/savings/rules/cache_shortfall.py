@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from agtrace.billing.bill import bill_with_usage
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.missed_cache import unexplained_shortfall
@@ -23,8 +22,7 @@ class CacheShortfall(Rule):
         self._is_priced, self._ever_read = True, False
 
     def add(self, explained: ExplainedCall) -> None:
-        call, bill, predicted = explained.call, explained.bill, explained.pricing.cache
-        usage = bill.usage
+        usage, rates = explained.bill.usage, explained.rates
         self._ever_read |= usage.cache_read_tokens > 0
         if not (lost := unexplained_shortfall(explained)):
             return
@@ -34,12 +32,12 @@ class CacheShortfall(Rule):
             f"{explained.place} read {usage.cache_read_tokens:,} tokens, and could have read {allowed:,}",
         )
         written = max(0, usage.cache_write_tokens - lost)
-        as_allowed = replace(predicted, read_tokens=allowed, write_tokens=written).applied_to(usage)
-        paid, possible = (bill_with_usage(call, one, "live", self.prices).cost for one in (usage, as_allowed))
-        if paid is None or possible is None:
-            self._is_priced = False
+        predicted = replace(explained.pricing.cache, read_tokens=allowed, write_tokens=written)
+        as_allowed = predicted.applied_to(usage)
+        if rates and not rates.missing_for(as_allowed):
+            self._cost += rates.cost(usage) - rates.cost(as_allowed)
         else:
-            self._cost += paid - possible
+            self._is_priced = False
 
     def proposals(self) -> Iterator[Proposal]:
         text = (
