@@ -40,13 +40,13 @@ def command(
       agtrace diff after before --per 1000 --format markdown
     """
     from agtrace.billing.prices import Prices
+    from agtrace.explain.diff import diff
     from agtrace.explain.named_runs import open_runs
-    from agtrace.explain.pairs import diff_on_cores
 
     runs, place = open_runs(root, [a], b, task)
     run_a, run_b = runs[0], runs[place]
     with showing_progress():
-        found = diff_on_cores(run_a, run_b, Prices.load(price_file), finds_new_text=False)
+        found = diff(run_a, run_b, Prices.load(price_file), finds_new_text=False, on_cores=True)
     score = None
     if run_a.task and run_b.task:
         from agtrace.report.score_figures import comparison_sentence

@@ -15,7 +15,6 @@ from agtrace.errors import InputError, UsageError
 from agtrace.explain.diff import Diff, diff, whole_totals
 from agtrace.explain.endings import endings_of
 from agtrace.explain.gaps import INCOMPLETE
-from agtrace.explain.pairs import diff_on_cores
 from agtrace.explain.totals import Totals
 
 Limit = Literal[
@@ -130,7 +129,7 @@ def check(
         budget = Budget(max_increase=0)
     if baseline and baseline.path.resolve() == run.path.resolve():
         raise UsageError(f"{run.name!r} is its own baseline, so the check could never fail.")
-    found = (diff_on_cores if on_cores else diff)(run, baseline, prices) if baseline else None
+    found = diff(run, baseline, prices, on_cores=on_cores) if baseline else None
     whole = whole_totals(run, found, prices)
     for totals in (whole, found.a, found.b) if found else (whole,):
         if not totals.calls and not _gaps_in(totals, "max_calls"):

@@ -28,6 +28,8 @@ from agtrace.providers.reply import Ending, Usage
 Step = Literal["opening", "after_tool_result", "after_reply"]
 _Split = list[tuple[int, Part, Part]]
 """For each part of a piece: a hash of its content, and the part as first sent and as re-sent."""
+SplitDigests = dict[int, int] | None
+"""A hash of each piece's parts, by the piece's hash. It is None unless the cache `is_comparable`."""
 
 NOT_IN_SPANS = "billed, and not shown by the trace's spans"
 """The text of the unexplained part of a call, where a span lacks some of the input."""
@@ -269,15 +271,21 @@ class SplitCache:
             self._known.update(kept)
             self._characters, self._has_forgotten = 0, True
 
-    def digests(self) -> dict[int, int] | None:
-        """Return a hash of each piece's parts, by the piece's hash.
+    @property
+    def is_comparable(self) -> bool:
+        """Return whether `digests` can show that another sample was cut as it would have been here."""
+        return not self._has_forgotten and not (self.fitter and self.fitter.has_estimated)
 
-        Two samples whose digests agree were cut as they would have been with one cache. Return None if that
-        cannot be told.
-        """
-        if self._has_forgotten or (self.fitter and self.fitter.has_estimated):
+    def digests(self) -> SplitDigests:
+        """Return how the pieces were cut, for `are_cut_alike`."""
+        if not self.is_comparable:
             return None
         return {hash(piece): hash(tuple(split)) for piece, split in self._known.items()}
+
+
+def are_cut_alike(a: SplitDigests, b: SplitDigests) -> bool:
+    """Return whether two samples are sure to have been cut as they would have been with one cache."""
+    return a is not None and b is not None and all(b.get(piece, parts) == parts for piece, parts in a.items())
 
 
 @dataclass(slots=True)

@@ -1,8 +1,8 @@
 """This module compares run A with run B, sample by sample."""
 
+import contextlib
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 from agtrace.billing.fitting import BillFitter
 from agtrace.billing.prices import Prices
@@ -10,20 +10,24 @@ from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.run import Run
 from agtrace.errors import UsageError
 from agtrace.explain.adapter_advice import joined
-from agtrace.explain.calls import ExplainedCall, FailedAttempt, SplitCache
+from agtrace.explain.calls import SplitCache
 from agtrace.explain.causes import Cause, CauseSum, grouped
 from agtrace.explain.changes import ChangeSum, SettingChange, UnpairedCalls, align, unanswered_tool_results
 from agtrace.explain.costs import CostCause, CostSum, main_driver
+from agtrace.explain.diff_side import DiffSide, ForkedSide, SideSummary
 from agtrace.explain.hidden import HiddenParts, visible_changes, visible_costs
 from agtrace.explain.new_text import NewTextFinder
+from agtrace.explain.parallel import processes_for
 from agtrace.explain.parts import Part
-from agtrace.explain.prefixes import BreakSum, NewBreak, new_breaks
+from agtrace.explain.prefixes import NewBreak, new_breaks
 from agtrace.explain.run import RunReader, sample_keys, totals
 from agtrace.explain.tally import Tally
 from agtrace.explain.totals import Totals
 from agtrace.explain.undone_work import UndoneSum, UndoneWork
 
 _NOTABLE_COST = 0.02
+_SAMPLES_WORTH_A_PROCESS = 50
+_BYTES_WORTH_A_PROCESS = 2**23
 
 
 class NothingSharedError(UsageError):
@@ -195,44 +199,6 @@ class Diff:
         )
 
 
-class SideSummary(NamedTuple):
-    """A SideSummary is what a diff needs of one run besides the tally of each sample."""
-
-    totals: Totals
-    breaks: BreakSum
-    cache_is_predicted: bool
-
-
-class DiffSide:
-    """A DiffSide watches a reader, and keeps what a diff needs of its run. Several diffs may share one."""
-
-    def __init__(self, reader: RunReader, hidden: HiddenParts) -> None:
-        self.reader, self.run = reader, reader.run
-        self._breaks, self._cache_is_predicted = BreakSum(), False
-        self._hidden, self._tally = hidden, Tally()
-        reader.listeners.append(self._add)
-
-    def _add(self, attempt: ExplainedCall | FailedAttempt) -> None:
-        if isinstance(attempt, ExplainedCall):
-            self._breaks.add(attempt)
-            self._cache_is_predicted |= attempt.pricing.cache_is_predicted
-            self._tally.add(self._hidden.hide(attempt))
-
-    def take_tally(self) -> Tally:
-        """Return the tally of the calls that were read since the last one was taken."""
-        tally, self._tally = self._tally, Tally()
-        tally.finish()
-        return tally
-
-    def summary(self) -> SideSummary:
-        """Return the summary of the samples that have been read."""
-        return SideSummary(self.reader.totals(), self._breaks, self._cache_is_predicted)
-
-    def stop_watching(self) -> None:
-        """Keep nothing more of what the reader reads."""
-        self.reader.listeners.remove(self._add)
-
-
 class DiffSum:
     """A DiffSum adds up a diff, sample by sample. Only a budget needs it to look for new text."""
 
@@ -292,21 +258,36 @@ class DiffSum:
         )
 
 
-def diff(a: Run, b: Run, prices: Prices | None = None, *, finds_new_text: bool = True) -> Diff:
-    """Return why `a` used more than `b`, or less. Raise `NothingSharedError` if no sample is in both."""
-    prices = prices or Prices.load()
+def diff(
+    a: Run, b: Run, prices: Prices | None = None, *, finds_new_text: bool = True, on_cores: bool = False
+) -> Diff:
+    """Return why `a` used more than `b`, or less. Raise `NothingSharedError` if no sample is in both.
+
+    With `on_cores`, a large `b` is read in another process. The result is the same.
+    """
+    prices, pairs = prices or Prices.load(), counterparts(a, b)
     # A drift starts from the same spans on both sides. Its bills come from the counts, so fitting the parts
     # to them would only add noise.
     hidden = HiddenParts(() if has_drift(a, b) else (a, b))
     fitter = None if has_drift(a, b) else BillFitter(for_diff=True)
-    side_a, side_b = (DiffSide(RunReader(run, prices), hidden) for run in (a, b))
+    side_a = DiffSide(RunReader(a, prices), hidden)
+    if on_cores and processes_for(2) > 1 and _is_large(b):
+        side_b: DiffSide = ForkedSide(RunReader(b, prices), hidden, [of_b for _, of_b in pairs], fitter)
+    else:
+        side_b = DiffSide(RunReader(b, prices), hidden)
     total = DiffSum(side_a, side_b, finds_new_text=finds_new_text)
-    for samples_a, samples_b in counterparts(a, b):
-        splits = SplitCache(fitter)
-        for _ in chain(side_a.reader.attempts(samples_a, splits), side_b.reader.attempts(samples_b, splits)):
-            pass
-        total.add(samples_a, samples_b, side_a.take_tally(), side_b.take_tally())
-    return total.diff(side_a.summary(), side_b.summary())
+    with contextlib.closing(side_b):
+        for samples_a, samples_b in pairs:
+            splits = SplitCache(fitter)
+            total.add(samples_a, samples_b, side_a.read(samples_a, splits), side_b.read(samples_b, splits))
+        return total.diff(side_a.summary(), side_b.summary())
+
+
+def _is_large(run: Run) -> bool:
+    """Return whether reading the run takes longer than loading a tokenizer in a second process."""
+    if len(run.cassettes) >= _SAMPLES_WORTH_A_PROCESS:
+        return True
+    return sum(path.stat().st_size for path in run.files if path.exists()) >= _BYTES_WORTH_A_PROCESS
 
 
 def has_drift(a: Run, b: Run) -> bool:

@@ -44,7 +44,7 @@ class Rounds:
         """Read the waiting rounds, pass each one's results to `end_round`, and return those of `end_run`.
 
         `read_sample` and `end_run` may be called in another process, so what they find must be in their
-        results. Here, only each reader's `by_sample` and each run's `last_replies` stay up to date.
+        results. The readers here then only `adopt` each sample.
         """
         processes = processes_for(len(self._readers)) if self._on_cores else 1
         while self.waiting and not (processes > 1 and self.are_worth_processes):
@@ -58,8 +58,7 @@ class Rounds:
             for keys in self.waiting:
                 for at in share:
                     if (key := keys[at]) is not None:
-                        found, reader = read_sample(at, key), self._readers[at]
-                        yield found, reader.by_sample[key], reader.run.last_replies.get(key)
+                        yield read_sample(at, key), self._readers[at].summary_of(key)
             yield from map(end_run, share)
 
         with contextlib.ExitStack() as stack:
@@ -75,12 +74,8 @@ class Rounds:
     def _taken(self, forked: Forked[Any], position: int, key: str | None, done: int) -> Any:
         if key is None:
             return None
-        progress, reader = (
-            partial(note_progress, "Reading the runs", done, self._total),
-            self._readers[position],
-        )
+        progress = partial(note_progress, "Reading the runs", done, self._total)
         progress()
-        found, reader.by_sample[key], last_reply = forked.take(progress)
-        if last_reply:
-            reader.run.last_replies[key] = last_reply
+        found, summary = forked.take(progress)
+        self._readers[position].adopt(summary)
         return found

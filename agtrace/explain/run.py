@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from agtrace.billing.fitting import BillFitter
 from agtrace.billing.prices import Prices
@@ -10,6 +11,7 @@ from agtrace.billing.run import RunPricer
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.gaps import Gap
 from agtrace.cassettes.run import Run
+from agtrace.cassettes.sample import LastReply
 from agtrace.cassettes.sources import read_sources
 from agtrace.explain.adapter_advice import stored_advice
 from agtrace.explain.authors import Authors
@@ -23,6 +25,14 @@ from agtrace.explain.samples import SampleSum
 from agtrace.explain.totals import Totals
 from agtrace.providers.call_numbers import CallNumbers
 from agtrace.providers.registry import call_of
+
+
+class SampleSummary(NamedTuple):
+    """A SampleSummary is what a reader in another process sends back of each sample."""
+
+    key: str
+    totals: Totals
+    last_reply: LastReply | None
 
 
 class RunReader:
@@ -66,11 +76,21 @@ class RunReader:
         """Yield the same as `attempts`, without the failed attempts."""
         return (attempt for attempt in self.attempts(samples, splits) if isinstance(attempt, ExplainedCall))
 
-    def read_all(self, samples: Iterable[str] | None = None) -> "RunReader":
-        """Read the samples with these keys, or all, for their totals alone, and return this reader."""
-        for _ in self.attempts(samples):
+    def read_all(self, samples: Iterable[str] | None = None, splits: SplitCache | None = None) -> "RunReader":
+        """Read the same as `attempts` for the totals alone, and return this reader."""
+        for _ in self.attempts(samples, splits):
             pass
         return self
+
+    def summary_of(self, sample: str) -> SampleSummary:
+        """Return the summary of a sample that has been read."""
+        return SampleSummary(sample, self.by_sample[sample], self.run.last_replies.get(sample))
+
+    def adopt(self, sample: SampleSummary) -> None:
+        """Add a sample that was read elsewhere to `by_sample` and the run's `last_replies`, and no more."""
+        self.by_sample[sample.key] = sample.totals
+        if sample.last_reply:
+            self.run.last_replies[sample.key] = sample.last_reply
 
     def totals(self) -> Totals:
         """Return the totals and the gaps of the samples that have been read."""

@@ -9,7 +9,8 @@ from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.explain.analysis import RunAnalysis, RunFindings
 from agtrace.explain.comparison import ComparedRun, own_baselines
-from agtrace.explain.diff import Diff, NothingSharedError, SideSummary
+from agtrace.explain.diff import Diff, NothingSharedError
+from agtrace.explain.diff_side import SideSummary
 from agtrace.explain.endings import SampleEnding
 from agtrace.explain.pairs import PairDiffs, SampleTally, furthest_above_baseline, pairs_to_compare
 from agtrace.explain.rounds import RoundKeys, Rounds

@@ -1,4 +1,4 @@
-"""Commands give the same results and errors when each run is read on a core of its own."""
+"""Commands give the same results and errors on two cores as on one."""
 
 import json
 import os
@@ -7,7 +7,10 @@ import sys
 
 import pytest
 
+from agtrace.cassettes.sources import text_id
+from benchmarks.speed.long_runs import write_drift
 from benchmarks.speed.task_runs import write_pair
+from benchmarks.speed.workloads import prose
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="Needs two cores"
@@ -92,3 +95,15 @@ def test_damage_in_a_late_sample_is_named(store, command):
     status, text = on_one_and_two_cores(store, command)
     assert status == 2
     assert "9-0.yaml: interaction 0 has no 'uri'" in text
+
+
+@pytest.mark.parametrize("is_cut_alike", [True, False])
+def test_one_long_conversation_is_diffed_against_its_drift(tmp_path, is_cut_alike):
+    drift, recorded = write_drift(tmp_path / "cassettes", 130)
+    if not is_cut_alike:
+        line = {"text": text_id(prose("/0", 1020)), "stretches": [[0, 400, "app", None, None, "notes.py", 1]]}
+        (drift / "sources.jsonl").write_text(json.dumps(line) + "\n")
+    drift.rename(drift.with_name("wordy"))
+    recorded.rename(recorded.with_name("plain"))
+    found = json.loads(on_one_and_two_cores(tmp_path / "cassettes", "diff")[1])
+    assert [cause["kind"] for cause in found["causes"]] == ["instructions"]
