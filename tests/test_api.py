@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
 import os
+import subprocess
+import threading
 
 import pytest
 
@@ -107,3 +109,12 @@ def test_a_notebook_draws_recorded_text_as_text(tmp_path):
     program_run(tmp_path, "run", exchanges, masks=[hostile], gaps=[Gap("other", hostile)])
     page = agtrace.load("run", dir=tmp_path)._repr_html_()
     assert "<img" not in page and page.count("&lt;img") >= 7 and "No price for 2 calls" in page
+
+
+def test_a_client_that_asks_for_the_processor_starts_no_proxy(upstream, store):
+    with agtrace.recording("run"):
+        ask(upstream, "Hello")
+        subprocess.run(["uname", "-p"], capture_output=True, check=True)
+        assert "agtrace-proxy" not in [thread.name for thread in threading.enumerate()]
+        subprocess.run(["uname", "-a"], capture_output=True, check=True)
+        assert "agtrace-proxy" in [thread.name for thread in threading.enumerate()]

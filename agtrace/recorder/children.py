@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from agtrace.intercept.watcher import ChildWatcher
 
 _PROXY_VARIABLES = "proxy-variables"  # without a suffix, as the plan's file is
+_ASKS_FOR_PROCESSOR = ["uname", "-p"]
+"""`platform` runs this for most clients' first request. It uses no network, and the proxy is slow to start."""
 
 
 class Children(scope.ChildProcesses):
@@ -70,7 +72,8 @@ class Children(scope.ChildProcesses):
             name: key for name, key in environment.key_variables(base, self._plan).items() if name in base
         }
         joining = environment.joining_variables(base, self._scratch)
-        return base | keys | joining | self._proxy_variables(base) | {scope.LANE_VARIABLE: lane}
+        proxy = {} if command == _ASKS_FOR_PROCESSOR else self._proxy_variables(base)
+        return base | keys | joining | proxy | {scope.LANE_VARIABLE: lane}
 
     def _proxy_variables(self, base: Mapping[str, str]) -> dict[str, str]:
         if self._owner == os.getpid() and not self._session.closed:
