@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cachetools import LRUCache
-
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.explain.agents import Agent, AgentSum
@@ -83,34 +81,23 @@ class RunAnalysis:
 
     def read_sample(self, key: str) -> Iterator[CallInContext | FailedAttempt]:
         """Yield the attempts of one sample. Read each sample once, in the run's order."""
-        latest: LRUCache[tuple[str, int], ExplainedCall] = LRUCache(_REMEMBERED_CALLS)
+        latest: dict[tuple[str, int], ExplainedCall] = {}
         for attempt in self.reader.attempts([key]):
-            agent = self._add(attempt)
+            self._savings.add(attempt)
             if isinstance(attempt, FailedAttempt):
                 yield attempt
                 continue
+            agent = self._agents.add(attempt)
+            self._spending[agent].add(attempt)
             conversation, of_agent = ("conversation", attempt.conversation), ("agent", agent)
-            yield CallInContext(
-                attempt, agent, latest.get(conversation) or latest.get(of_agent), self.splitter
-            )
+            in_conversation, by_agent = latest.pop(conversation, None), latest.pop(of_agent, None)
+            yield CallInContext(attempt, agent, in_conversation or by_agent, self.splitter)
             latest[conversation] = latest[of_agent] = attempt
-
-    def add_sample(self, key: str) -> None:
-        """Do as `read_sample` does, for a sample whose calls nobody will look at."""
-        for attempt in self.reader.attempts([key]):
-            self._add(attempt)
+            while len(latest) > _REMEMBERED_CALLS:
+                del latest[next(iter(latest))]
 
     def findings(self) -> RunFindings:
         """Return the findings, once every sample has been read. Pricing the savings reads the run again."""
         return RunFindings(
             self.reader.totals(), self._agents.agents(), self._spending, self._savings.savings()
         )
-
-    def _add(self, attempt: ExplainedCall | FailedAttempt) -> int:
-        """Add an attempt to the sums, and return the position of its agent if it was billed."""
-        self._savings.add(attempt)
-        if isinstance(attempt, FailedAttempt):
-            return 0
-        agent = self._agents.add(attempt)
-        self._spending[agent].add(attempt)
-        return agent

@@ -11,7 +11,6 @@ from agtrace.explain.diff import Diff, DiffSum, NothingSharedError, counterparts
 from agtrace.explain.diff_side import DiffSide, SideSummary
 from agtrace.explain.hidden import HiddenParts
 from agtrace.explain.parallel import in_parallel
-from agtrace.explain.rounds import RoundKeys
 from agtrace.explain.run import RunReader, sample_keys
 from agtrace.explain.tally import Tally
 
@@ -34,8 +33,9 @@ def pairs_to_compare(runs: int, baseline: int, own_baselines: Mapping[int, int])
 class SampleTally(NamedTuple):
     """A SampleTally is one sample of one run, ready to be compared with that of any other."""
 
+    key: str
     tally: Tally
-    digests: SplitDigests
+    digests: SplitDigests = None
 
 
 class PairDiffs:
@@ -53,18 +53,22 @@ class PairDiffs:
             (a, b): DiffSum(self._sides[a], self._sides[b], finds_new_text=False) for a, b in in_step
         }
 
-    def end_sample(self, position: int) -> SampleTally | None:
-        """Return the tally of the sample that a run has just read, if any pair needs it."""
+    def end_sample(self, position: int, key: str) -> SampleTally:
+        """Return the tally of the sample that a run has just read. It is empty if no pair needs it."""
         side, splits = self._sides.get(position), self._readers[position].last_splits
-        return SampleTally(side.take_tally(), splits.digests()) if side and splits else None
+        return (
+            SampleTally(key, side.take_tally(), splits.digests())
+            if side and splits
+            else SampleTally(key, Tally())
+        )
 
-    def end_round(self, keys: RoundKeys, samples: Sequence[SampleTally | None]) -> None:
-        """Compare the samples of one round, given what `end_sample` returned for each."""
+    def end_round(self, samples: Mapping[int, SampleTally]) -> None:
+        """Compare the samples of one round, given what `end_sample` returned for each run that had one."""
         for (a, b), total in list(self._sums.items()):
-            if (key_a := keys[a]) is None or (key_b := keys[b]) is None:
+            if not (of_a := samples.get(a)) or not (of_b := samples.get(b)):
                 continue
-            if (of_a := samples[a]) and (of_b := samples[b]) and are_cut_alike(of_a.digests, of_b.digests):
-                total.add([key_a], [key_b], of_a.tally, of_b.tally)
+            if are_cut_alike(of_a.digests, of_b.digests):
+                total.add([of_a.key], [of_b.key], of_a.tally, of_b.tally)
             else:
                 del self._sums[a, b]
         for at in self._sides.keys() - set().union(*self._sums):

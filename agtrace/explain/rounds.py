@@ -4,78 +4,86 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import zip_longest
-from typing import Any, TypeVar
+from itertools import islice, zip_longest
+from typing import Any, Generic, TypeVar
 
 from agtrace.explain.parallel import Forked, processes_for
-from agtrace.explain.run import RunReader, sample_keys
+from agtrace.explain.run import RunReader, SampleSummary, sample_keys
 from agtrace.progress import note_progress
 
-OfSample = TypeVar("OfSample")
-OfRun = TypeVar("OfRun")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
-RoundKeys = Sequence[str | None]
-"""The key of each run's sample in one round, or None for a run that has no more."""
+Turn = tuple[int, str, Iterator[Item]]
+"""The position of a run, the key of one of its samples, and the items that reading that sample yields."""
 
 _CALLS_WORTH_A_PROCESS = 100
+_ITEMS_IN_A_MESSAGE = 32
+"""What the items of one message share, such as the start of a conversation, is sent once."""
 
 
-class Rounds:
-    """Rounds take one sample of each run at a time. A run is known by the position of its reader."""
+class Rounds(Generic[Item, Result]):
+    """Rounds read one sample of each run at a time. A run is known by the position of its reader.
 
-    def __init__(self, readers: Sequence[RunReader], *, on_cores: bool) -> None:
-        self._readers, self._on_cores = readers, on_cores
-        self.waiting: deque[RoundKeys] = deque(zip_longest(*(sample_keys(one.run) for one in readers)))
-        """The rounds that are still to be read. Whoever takes one out must read its samples."""
-        self._total = len(self.waiting)
+    `read_sample` and `end_run` may be called in another process, so all that they find must be in what they
+    return, and the readers here then only `adopt` each sample. A sample must yield as many items there as it
+    would here.
+    """
+
+    def __init__(
+        self,
+        readers: Sequence[RunReader],
+        read_sample: Callable[[int, str], Iterator[Item]],
+        end_run: Callable[[int], Result],
+        *,
+        on_cores: bool,
+    ) -> None:
+        self._readers, self._read_sample, self._end_run = readers, read_sample, end_run
+        self._processes = processes_for(len(readers)) if on_cores else 1
+        self._waiting = deque(
+            [(at, key) for at, key in enumerate(keys) if key is not None]
+            for keys in zip_longest(*(sample_keys(reader.run) for reader in readers))
+        )
+        self._total = len(self._waiting)
+        self.results: list[Result] = []
+        """What `end_run` returned for each run, after the last round."""
 
     @property
     def are_worth_processes(self) -> bool:
-        """Return whether enough calls have been read to show that the work is worth sharing among cores."""
-        calls = sum(sample.calls or 1 for reader in self._readers for sample in reader.by_sample.values())
-        return self._on_cores and calls >= _CALLS_WORTH_A_PROCESS * len(self._readers)
+        """Return whether there are several cores, and enough calls have been read to be worth using them."""
+        calls = (sample.calls or 1 for reader in self._readers for sample in reader.by_sample.values())
+        return self._processes > 1 and sum(calls) >= _CALLS_WORTH_A_PROCESS * len(self._readers)
 
-    def read_rest(
-        self,
-        read_sample: Callable[[int, str], OfSample],
-        end_round: Callable[[RoundKeys, list[OfSample | None]], None],
-        end_run: Callable[[int], OfRun],
-    ) -> list[OfRun]:
-        """Read the waiting rounds, pass each one's results to `end_round`, and return those of `end_run`.
-
-        `read_sample` and `end_run` may be called in another process, so what they find must be in their
-        results. The readers here then only `adopt` each sample.
-        """
-        processes = processes_for(len(self._readers)) if self._on_cores else 1
-        while self.waiting and not (processes > 1 and self.are_worth_processes):
-            keys = self.waiting.popleft()
-            end_round(keys, [None if key is None else read_sample(at, key) for at, key in enumerate(keys)])
+    def __iter__(self) -> Iterator[list[Turn[Item]]]:
+        """Yield the turns of each round. Take all the items of one turn before those of the next."""
         positions = range(len(self._readers))
-        if processes == 1 or not self.are_worth_processes:
-            return [end_run(at) for at in positions]
-
-        def work_on(share: range) -> Iterator[Any]:
-            for keys in self.waiting:
-                for at in share:
-                    if (key := keys[at]) is not None:
-                        yield read_sample(at, key), self._readers[at].summary_of(key)
-            yield from map(end_run, share)
-
+        while self._waiting and not self.are_worth_processes:
+            yield [(at, key, self._read_sample(at, key)) for at, key in self._waiting.popleft()]
+        if not self.are_worth_processes:
+            self.results = list(map(self._end_run, positions))
+            return
         with contextlib.ExitStack() as stack:
-            shares = (positions[first::processes] for first in range(processes))
-            forks = [stack.enter_context(contextlib.closing(Forked(work_on(share)))) for share in shares]
-            for done, keys in enumerate(self.waiting, self._total - len(self.waiting)):
-                end_round(keys, [self._taken(forks[at % processes], at, keys[at], done) for at in positions])
+            shares = (positions[first :: self._processes] for first in range(self._processes))
+            forks = [stack.enter_context(contextlib.closing(Forked(self._messages(one)))) for one in shares]
+            fork_of: list[Forked[Any]] = [forks[at % len(forks)] for at in positions]
+            for done, samples in enumerate(self._waiting, self._total - len(self._waiting)):
+                progress = partial(note_progress, "Reading the runs", done, self._total)
+                progress()
+                yield [(at, key, self._received(fork_of[at], at, progress)) for at, key in samples]
             progress = partial(note_progress, "Summing up the runs")
-            results = [forks[at % processes].take(partial(progress, at, len(positions))) for at in positions]
-        self.waiting.clear()
-        return results
+            self.results = [fork_of[at].take(partial(progress, at, len(positions))) for at in positions]
 
-    def _taken(self, forked: Forked[Any], position: int, key: str | None, done: int) -> Any:
-        if key is None:
-            return None
-        progress = partial(note_progress, "Reading the runs", done, self._total)
-        progress()
-        found, summary = forked.take(progress)
-        self._readers[position].adopt(summary)
-        return found
+    def _messages(self, share: range) -> Iterator[list[Item] | SampleSummary | Result]:
+        for samples in self._waiting:
+            for at, key in samples:
+                if at in share:
+                    items = self._read_sample(at, key)
+                    while batch := list(islice(items, _ITEMS_IN_A_MESSAGE)):
+                        yield batch
+                    yield self._readers[at].summary_of(key)
+        yield from map(self._end_run, share)
+
+    def _received(self, forked: Forked[Any], position: int, progress: Callable[[], None]) -> Iterator[Item]:
+        while not isinstance(message := forked.take(progress), SampleSummary):
+            yield from message
+        self._readers[position].adopt(message)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _PROXY_VARIABLES = "proxy-variables"  # without a suffix, as the plan's file is
 _ASKS_FOR_PROCESSOR = ["uname", "-p"]
-"""`platform` runs this for most clients' first request. It uses no network, and the proxy is slow to start."""
+"""`platform` runs this for most clients' first request. It needs no proxy, which is slow to start."""
 
 
 class Children(scope.ChildProcesses):

@@ -1,6 +1,7 @@
 """This module compares the runs of one task in score, tokens, cost and time, ready for the views."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -146,12 +147,14 @@ def read_scoreboard(
     readers = [RunReader(run, prices) for run in runs]
     builder = ScoreboardBuilder(readers, baseline, is_named=is_baseline_named)
 
-    def read_sample(position: int, key: str) -> None:
-        readers[position].read_all([key])
+    def read_sample(position: int, key: str) -> Iterator[None]:
+        return (None for _ in readers[position].attempts([key]))
 
     @cache
     def read() -> list[UnscoredStanding]:
-        return Rounds(readers, on_cores=on_cores).read_rest(read_sample, lambda *_: None, builder.end_run)
+        rounds = Rounds(readers, read_sample, builder.end_run, on_cores=on_cores)
+        deque((item for turns in rounds for _, _, items in turns for item in items), maxlen=0)
+        return rounds.results
 
     if any(is_from_file(run) and not trusted_file(run) for run in runs):
         read()  # stored scores are checked against how each sample ended

@@ -7,13 +7,14 @@ from typing import Literal, NamedTuple, cast
 
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
-from agtrace.explain.analysis import RunAnalysis, RunFindings
+from agtrace.explain.analysis import CallInContext, RunAnalysis, RunFindings
+from agtrace.explain.calls import FailedAttempt
 from agtrace.explain.comparison import ComparedRun, own_baselines
 from agtrace.explain.diff import Diff, NothingSharedError
 from agtrace.explain.diff_side import SideSummary
 from agtrace.explain.endings import SampleEnding
 from agtrace.explain.pairs import PairDiffs, SampleTally, furthest_above_baseline, pairs_to_compare
-from agtrace.explain.rounds import RoundKeys, Rounds
+from agtrace.explain.rounds import Item, Rounds, Turn
 from agtrace.scoring.scoreboard import Scoreboard, ScoreboardBuilder
 from agtrace.scoring.scores import ScoredSample, Scores, scorable, score_runs
 from agtrace.scoring.standing import UnscoredStanding
@@ -35,8 +36,8 @@ class _ReadRun(NamedTuple):
 class Survey:
     """A Survey is several runs and one baseline. A run is known by its position in `analyses`.
 
-    Texts are streamed, so that memory does not grow with them. First read as many `rounds` as you want the
-    calls of, then call `read_rest`, and then take all of `diffs`. Only then is everything else complete.
+    Texts are streamed, so that memory does not grow with them. First take all of `rounds`, and then all of
+    `diffs`. Everything else is complete only after that.
     """
 
     def __init__(
@@ -55,15 +56,15 @@ class Survey:
         chosen, self.why_unscored = scorable(runs)
         scores = score_runs(chosen, options) if chosen else []
         self.scores: dict[int, Scores] = dict(zip(map(runs.index, chosen), scores, strict=True))
-        of_scored = [self.analyses[position].reader for position in self.scores]
+        readers = [self.analyses[position].reader for position in self.scores]
         among_scored = list(self.scores).index(baseline) if baseline in self.scores else 0
         self._builder = (
-            ScoreboardBuilder(of_scored, among_scored, is_named=is_baseline_named) if scores else None
+            ScoreboardBuilder(readers, among_scored, is_named=is_baseline_named) if scores else None
         )
         self._runs = runs
-        readers = [analysis.reader for analysis in self.analyses]
-        self._rounds, self._diffs = Rounds(readers, on_cores=True), PairDiffs(readers, self.pairs)
+        self._diffs = PairDiffs([analysis.reader for analysis in self.analyses], self.pairs)
         self._read: list[_ReadRun] = []
+        self._is_large = False
         self._against_baseline: dict[int, Diff] = {}
         self._scored = {
             (position, sample.record.key): sample
@@ -71,24 +72,32 @@ class Survey:
             for sample in of_run.samples
         }
 
-    def rounds(self, are_wanted: Callable[[], bool]) -> Iterator[RoundKeys]:
-        """Yield the keys of each round for as long as more are wanted. Read their samples before going on."""
-        while self._rounds.waiting and are_wanted():
-            yield (keys := self._rounds.waiting.popleft())
-            self._diffs.end_round(keys, list(map(self._diffs.end_sample, range(len(keys)))))
+    def rounds(
+        self, describe: Callable[[int, Iterator[CallInContext | FailedAttempt]], Iterator[Item]]
+    ) -> Iterator[list[Turn[Item]]]:
+        """Yield the turns of each round, as `Rounds` do.
 
-    def read_rest(self, after_round: Callable[[RoundKeys], None]) -> None:
-        """Read the remaining rounds, on several cores if they are long."""
+        `describe` is given a run's position and the attempts of one sample, and yields an item for each.
+        """
+        tallies: dict[int, SampleTally] = {}
 
-        def read_sample(position: int, key: str) -> SampleTally | None:
-            self.analyses[position].add_sample(key)
-            return self._diffs.end_sample(position)
+        def read_sample(position: int, key: str) -> Iterator[Item | SampleTally]:
+            yield from describe(position, self.analyses[position].read_sample(key))
+            yield self._diffs.end_sample(position, key)
 
-        def end_round(keys: RoundKeys, samples: Sequence[SampleTally | None]) -> None:
-            self._diffs.end_round(keys, samples)
-            after_round(keys)
+        def without_tally(position: int, items: Iterator[Item | SampleTally]) -> Iterator[Item]:
+            for item in items:
+                if isinstance(item, SampleTally):
+                    tallies[position] = item
+                else:
+                    yield item
 
-        self._read = self._rounds.read_rest(read_sample, end_round, self._end_run)
+        rounds = Rounds([one.reader for one in self.analyses], read_sample, self._end_run, on_cores=True)
+        for turns in rounds:
+            yield [(position, key, without_tally(position, items)) for position, key, items in turns]
+            self._diffs.end_round(tallies)
+            tallies.clear()
+        self._read, self._is_large = rounds.results, rounds.are_worth_processes
 
     def _end_run(self, position: int) -> _ReadRun:
         builder = self._builder if position in self.scores else None
@@ -97,7 +106,7 @@ class Survey:
 
     def diffs(self) -> Iterator[tuple[int, int, Diff | NothingSharedError]]:
         """Yield the positions of A and B for each of `pairs`, with their diff or why there is none."""
-        diffs = self._diffs.diffs([run.side for run in self._read], on_cores=self._rounds.are_worth_processes)
+        diffs = self._diffs.diffs([run.side for run in self._read], on_cores=self._is_large)
         for (a, b), found in zip(self.pairs, diffs, strict=True):
             if isinstance(found, Diff) and b == self.baselines.get(a):
                 self._against_baseline[a] = _without_texts(found)

@@ -34,12 +34,14 @@ def assert_same_diffs(*runs):
 
     def read_sample(position, key):
         readers[position].read_all([key])
-        return together.end_sample(position)
+        yield together.end_sample(position, key)
 
-    summaries = Rounds(readers, on_cores=False).read_rest(read_sample, together.end_round, together.end_run)
+    rounds = Rounds(readers, read_sample, together.end_run, on_cores=False)
+    for turns in rounds:
+        together.end_round({position: tally for position, _, (tally,) in turns})
     alone = (diff(runs[a], runs[b]) for a, b in positions)
     expected = [replace(found, new_framework_text=(), new_unplaced_text=()) for found in alone]
-    assert list(together.diffs(summaries, on_cores=False)) == expected
+    assert list(together.diffs(rounds.results, on_cores=False)) == expected
     assert pickle.loads(pickle.dumps(expected)) == expected  # or a process's work would be done again
 
 

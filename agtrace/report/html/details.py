@@ -1,16 +1,18 @@
 """This module stores the runs' samples, calls and spans in the page, as far as it has room for them."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
-from agtrace.explain.analysis import CallInContext
+from agtrace.explain.analysis import CallInContext, RunAnalysis
 from agtrace.explain.calls import FailedAttempt
-from agtrace.explain.rounds import RoundKeys
 from agtrace.otel.spans import read_spans
 from agtrace.redaction.redactor import Redactor
 from agtrace.report import words
-from agtrace.report.html.prompts import PromptStore, RequestStore
-from agtrace.report.html.records import Records
+from agtrace.report.html.prompts import PromptDescriber, PromptDetails, PromptStore
+from agtrace.report.html.raw_requests import RequestCutter
+from agtrace.report.html.records import Records, SequenceStore
 from agtrace.report.html.session import call_record
 from agtrace.report.text import elided
 from agtrace.scoring.survey import Survey
@@ -23,7 +25,48 @@ MAX_SPANS = 60_000
 _FULLNESS_LIMITS = {"raw request": 0.45, "prompt": 0.65, "call": 0.78, "sample": 0.83, "span": 0.98}
 """How full the page may be for one more of each. What is least needed stops first. The diffs are stored
 between the samples and the spans."""
-_MAX_ANSWER, _MAX_REASON = 20_000, 2_000
+_MAX_ANSWER, _MAX_REASON, _MAX_ERROR = 20_000, 2_000, 2_000
+
+
+class _CallDetails(NamedTuple):
+    """_CallDetails are what the page could show of a call. A part that has no room is None."""
+
+    record: dict[str, object]
+    prompt: PromptDetails | None
+    has_request: bool
+    request: list[str] | None
+
+
+class _Describer:
+    """A _Describer describes one run's calls, perhaps in another process. It stores nothing.
+
+    It leaves out only what `RunDetails` is sure to refuse, so running ahead does not change the page.
+    """
+
+    def __init__(self, analysis: RunAnalysis, records: Records, most_calls: int) -> None:
+        self._splitter, self._records, self._calls_left = analysis.splitter, records, most_calls
+        # A raw request holds settings that no prompt shows, and another tool may have left secrets in them.
+        self._requests = RequestCutter(Redactor() if analysis.run.kind == "imported" else None)
+
+    def describe(self, attempts: Iterator[CallInContext | FailedAttempt]) -> Iterator[_CallDetails | None]:
+        prompts = PromptDescriber(self._splitter)
+        for attempt in attempts:
+            self._calls_left -= 1
+            if self._calls_left < 0 or not self._has_room("call"):
+                yield None
+                continue
+            explained = attempt.explained if isinstance(attempt, CallInContext) else attempt
+            # A call that was read from a trace has only the request that agtrace made up from its span.
+            has_request = (exchange := explained.call.exchange).span_lacks is None
+            yield _CallDetails(
+                call_record(attempt),
+                prompts.describe(explained) if self._has_room("prompt") else None,
+                has_request,
+                self._requests.cut(exchange) if has_request and self._has_room("raw request") else None,
+            )
+
+    def _has_room(self, thing: str) -> bool:
+        return self._records.fullness < _FULLNESS_LIMITS[thing]
 
 
 class RunDetails:
@@ -36,30 +79,19 @@ class RunDetails:
         self.seen: Counter[str] = Counter()
         self.stored: Counter[str] = Counter()
         """How many of each thing in `_FULLNESS_LIMITS` the page holds, out of those `seen`."""
-        # A raw request holds settings that no prompt shows, and another tool may have left secrets in them.
-        self._requests = RequestStore(records, Redactor() if self.run.kind == "imported" else None)
-        self._prompts = PromptStore(records, self._analysis.splitter)
+        self._prompts, self._requests = PromptStore(records), SequenceStore(records, records.text)
 
-    @property
-    def has_room_for_calls(self) -> bool:
-        """Return whether any more of the run's calls could be stored."""
-        return self._is_within("call", MAX_CALLS) and self._records.fullness < _FULLNESS_LIMITS["call"]
-
-    def store_sample(self, key: str, limits: dict[str, float]) -> None:
-        """Read one sample, and store each of its details while the page is less full than its limit."""
-        is_listed, calls = self._admit_sample(), []
-        for attempt in self._analysis.read_sample(key):
-            if self._admit("call", limits, is_listed and self._is_within("call", MAX_CALLS)):
-                calls.append(self._records.add("calls", self._call(attempt, limits)))
+    def store_sample(
+        self, key: str, described: Iterator[_CallDetails | None], limits: dict[str, float]
+    ) -> None:
+        """Store each of a sample's details while the page is less full than its limit."""
+        runs, calls = len(self._survey.analyses), []
+        is_listed = self._admit("sample", _FULLNESS_LIMITS, self.stored["sample"] < MAX_SAMPLES // runs)
+        for call in described:
+            if self._admit("call", limits, is_listed and call is not None) and call:
+                calls.append(self._records.add("calls", self._call(call, limits)))
         if is_listed:
             self._records.add("samples", self._sample(key, calls))
-
-    def store_without_calls(self, key: str) -> None:
-        """Store a sample that the survey has read, if there is room."""
-        totals = self._analysis.reader.by_sample[key]
-        self.seen["call"] += totals.calls + totals.failed_attempts
-        if self._admit_sample():
-            self._records.add("samples", self._sample(key, []))
 
     def store_spans(self, limits: dict[str, float]) -> None:
         """Store the run's spans while the page is less full than their limit."""
@@ -79,12 +111,6 @@ class RunDetails:
                 self._records.add("spans", record)
         self.seen["span"] += sum(1 for _ in spans)
 
-    def _is_within(self, thing: str, most: int) -> bool:
-        return self.stored[thing] < most // len(self._survey.analyses)
-
-    def _admit_sample(self) -> bool:
-        return self._admit("sample", _FULLNESS_LIMITS, self._is_within("sample", MAX_SAMPLES))
-
     def _admit(self, thing: str, limits: dict[str, float], is_wanted: bool = True) -> bool:
         """Count one more of a thing, and return whether it is to be stored."""
         has_room = is_wanted and self._records.fullness < limits[thing]
@@ -92,15 +118,17 @@ class RunDetails:
         self.stored[thing] += has_room
         return has_room
 
-    def _call(self, attempt: CallInContext | FailedAttempt, limits: dict[str, float]) -> dict[str, object]:
-        explained = attempt.explained if isinstance(attempt, CallInContext) else attempt
-        record = call_record(attempt, self._records)
-        if self._admit("prompt", limits):
-            record["prompt"] = self._prompts.store(explained, limits["prompt"])
-        # A call that was read from a trace has only the request that agtrace made up from its span.
-        if explained.call.exchange.span_lacks is None and self._admit("raw request", limits):
-            record["raw"] = self._requests.store(explained.call, limits["raw request"])
-            self.stored["raw request"] -= record["raw"] is None
+    def _call(self, call: _CallDetails, limits: dict[str, float]) -> dict[str, object]:
+        record = call.record
+        if "error" in record:
+            record["error"] = self._records.text(str(record["error"]), _MAX_ERROR)
+        if self._admit("prompt", limits) and call.prompt:
+            record["prompt"] = self._prompts.store(call.prompt, limits["prompt"])
+        if call.has_request and self._admit("raw request", limits):
+            chunks = self._requests.store(call.request or [], limits["raw request"])
+            is_whole = call.request is not None and len(chunks) == len(call.request)
+            record["raw"] = chunks if is_whole else None
+            self.stored["raw request"] -= not is_whole
         return record
 
     def _sample(self, key: str, calls: list[int]) -> dict[str, object]:
@@ -126,18 +154,10 @@ class RunDetails:
 def store_samples(survey: Survey, records: Records) -> list[RunDetails]:
     """Read every sample of the survey. The runs take turns, so that a full page holds some of each."""
     details = [RunDetails(survey, position, records) for position in range(len(survey.analyses))]
-
-    def turns(keys: RoundKeys) -> list[tuple[RunDetails, str]]:
-        return [(of_run, key) for of_run, key in zip(details, keys, strict=True) if key is not None]
-
-    def store_without_calls(keys: RoundKeys) -> None:
-        for of_run, key in turns(keys):
-            of_run.store_without_calls(key)
-
-    for waiting in map(turns, survey.rounds(lambda: any(of_run.has_room_for_calls for of_run in details))):
-        for done, (of_run, key) in enumerate(waiting):
-            of_run.store_sample(key, _fair_limits(records, len(waiting) - done))
-    survey.read_rest(store_without_calls)
+    describers = [_Describer(one, records, MAX_CALLS // len(details)) for one in survey.analyses]
+    for turns in survey.rounds(lambda position, attempts: describers[position].describe(attempts)):
+        for done, (position, key, described) in enumerate(turns):
+            details[position].store_sample(key, described, _fair_limits(records, len(turns) - done))
     return details
 
 

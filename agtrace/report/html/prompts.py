@@ -1,21 +1,17 @@
-"""This module stores a call's prompt, raw request and reply in the page."""
+"""This module describes a call's prompt and reply, and stores them in the page."""
 
-import re
-from bisect import bisect_right
-from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.cassettes import exact_json
-from agtrace.cassettes.compression import decompressed
 from agtrace.cassettes.json_values import compact
-from agtrace.errors import InputError
 from agtrace.explain.calls import ExplainedCall, FailedAttempt
 from agtrace.explain.parts import DESCRIBED, Part
 from agtrace.explain.split_pieces import PieceSplitter, SplitPiece
 from agtrace.providers.overlap import common_prefix
-from agtrace.redaction.redactor import Redactor
 from agtrace.report import words
-from agtrace.report.html.records import Records
+from agtrace.report.html.records import OVERRUN, Records, SequenceStore
 from agtrace.report.text import elided
 
 _TYPESCRIPT_REMARK = "agtrace's rendering of the schema as TypeScript, not the text sent."
@@ -29,11 +25,6 @@ _HEADINGS = {
     "tool_result": "tool result",
     "tool_schema": "tool schema",
 }
-_OVERRUN = 0.02
-"""How far one call may fill the page past its limit. One prompt can be larger than a whole page."""
-_SHORTEST_CHUNK = 256
-# The start of an object in a JSON array, or the key after an array. Inside a string, quotes are escaped.
-_CHUNK_END = re.compile(r'[\[,](?=\s*\{\s*")|\],(?=\s*")')
 
 
 def heading(piece: SplitPiece) -> str:
@@ -43,24 +34,39 @@ def heading(piece: SplitPiece) -> str:
     return elided(f"{what}: {piece.name}" if piece.name else what, 100)
 
 
-class PromptStore:
-    """A PromptStore stores one run's prompts. The blocks that the last one began with take no time."""
+class Block(NamedTuple):
+    """A Block is one message, tool call, tool result or schema. Its parts' texts join up to its text."""
 
-    def __init__(self, records: Records, splitter: PieceSplitter) -> None:
-        self._records, self._splitter = records, splitter
+    piece: SplitPiece
+    remark: str
+
+
+class PromptDetails(NamedTuple):
+    """PromptDetails are a call's prompt and reply, ready to be stored."""
+
+    blocks: list[Block]
+    said: list[tuple[str, str]]
+    """What each text of the reply is, with that text."""
+    facts: dict[str, object]
+
+
+class PromptDescriber:
+    """A PromptDescriber describes one sample's prompts. Blocks that the last one began with take no time."""
+
+    def __init__(self, splitter: PieceSplitter) -> None:
+        self._splitter = splitter
         self._pieces: list[SplitPiece] = []
-        self._blocks: list[int] = []
+        self._blocks: list[Block] = []
+        self._remarks: dict[int, str] = {}
 
-    def store(self, attempt: ExplainedCall | FailedAttempt, limit: float) -> dict[str, object]:
-        """Store the prompt and the reply, until the page's fullness passes `limit`.
-
-        A block is one message, tool call, tool result or schema. Its parts' texts join up to its text.
-        """
-        call, reply, records = attempt.call, attempt.call.reply, self._records
-        pieces = self._splitter.split(attempt)
+    def describe(self, attempt: ExplainedCall | FailedAttempt) -> PromptDetails:
+        """Return the details of the sample's next call."""
+        call, reply, pieces = attempt.call, attempt.call.reply, self._splitter.split(attempt)
         blocks = self._blocks[: common_prefix(self._pieces, pieces)]
-        while len(blocks) < len(pieces) and records.fullness <= limit + _OVERRUN:
-            blocks.append(_store_block(call, pieces[len(blocks)], records))
+        for piece in pieces[len(blocks) :]:
+            if (key := hash((piece.kind, piece.name, piece.text))) not in self._remarks:
+                self._remarks[key] = _remark(call, piece)
+            blocks.append(Block(piece, self._remarks[key]))
         self._pieces, self._blocks = pieces, blocks
         said = [
             ("reasoning", reply.reasoning),
@@ -68,25 +74,42 @@ class PromptStore:
             *((elided(f"tool call: {used.name}", 100), used.arguments or " ") for used in reply.tool_calls),
         ]
         sized = attempt.parts if isinstance(attempt, ExplainedCall) else call.pieces
-        return {
-            "blocks": blocks,
-            "blocksLeftOut": len(pieces) - len(blocks),
+        facts: dict[str, object] = {
             "framing": sum(part.tokens for part in sized if part.kind == "framing"),
             "fromSpan": call.exchange.span_lacks is not None,
             "continues": bool(call.prompt.continues),
+        }
+        return PromptDetails(blocks, said, facts)
+
+
+class PromptStore:
+    """A PromptStore stores one run's prompts."""
+
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._blocks = SequenceStore(records, partial(_store_block, records=records))
+
+    def store(self, prompt: PromptDetails, limit: float) -> dict[str, object]:
+        """Store the prompt and the reply, until the page's fullness passes `limit`."""
+        records, blocks = self._records, self._blocks.store(prompt.blocks, limit)
+        return {
+            "blocks": blocks,
+            "blocksLeftOut": len(prompt.blocks) - len(blocks),
+            **prompt.facts,
             "reply": [
                 [what, records.text(text)]
-                for what, text in said
-                if text and records.fullness <= limit + 2 * _OVERRUN
+                for what, text in prompt.said
+                if text and records.fullness <= limit + 2 * OVERRUN
             ],
         }
 
 
-def _store_block(call: CountedCall, piece: SplitPiece, records: Records) -> int:
-    references = tuple(_store_part(part, records) * 2 + part.resent for part in piece.parts)
+def _store_block(block: Block, records: Records) -> int:
+    piece = block.piece
+    references = tuple([_store_part(part, records) * 2 + part.resent for part in piece.parts])
 
     def record() -> list[object]:
-        return [heading(piece), _remark(call, piece), references]
+        return [heading(piece), block.remark, references]
 
     return records.once("blocks", (piece.kind, piece.name, references), record)
 
@@ -124,34 +147,3 @@ def _store_part(part: Part, records: Records) -> int:
     # The size is a string because hash(-1) equals hash(-2).
     key = part.kind, part.origin, part.name, part.source, part.text, str(part.tokens), part.inferred
     return records.once("parts", key, record)
-
-
-class RequestStore:
-    """A RequestStore stores one run's raw requests, in chunks that its calls share."""
-
-    def __init__(self, records: Records, redactor: Redactor | None) -> None:
-        self._records, self._redactor = records, redactor
-        self._text, self._starts = "", [0]
-        self._chunks: list[int] = []
-
-    def store(self, call: CountedCall, limit: float) -> list[int] | None:
-        """Store the request's body, and return its chunks. Return None if the page passes `limit`."""
-        exchange = replace(call.exchange)
-        try:
-            if self._redactor:
-                self._redactor.request(exchange)
-            body = decompressed(exchange.request_headers, exchange.request_body)[1]
-        except InputError:
-            return None
-        text = body.decode(errors="backslashreplace")
-        # Where a chunk ends depends on what follows, so the last one that is the same is cut again.
-        kept = max(0, bisect_right(self._starts, common_prefix(self._text, text)) - 2)
-        del self._starts[kept + 1 :], self._chunks[kept:]
-        self._text = text
-        while (start := self._starts[-1]) < len(text):
-            if self._records.fullness > limit + _OVERRUN:
-                return None
-            found = _CHUNK_END.search(text, start + _SHORTEST_CHUNK)
-            self._starts.append(found.end() if found else len(text))
-            self._chunks.append(self._records.text(text[start : self._starts[-1]]))
-        return self._chunks.copy()

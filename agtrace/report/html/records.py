@@ -1,13 +1,15 @@
 """This module stores a page's data as gzipped JSON lines, with each distinct text once."""
 
 import base64
+import mmap
 import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import orjson
 
+from agtrace.providers.overlap import common_prefix
 from agtrace.report.text import printable
 
 MAX_PACKED_BYTES = 9_000_000
@@ -15,6 +17,10 @@ MAX_PACKED_BYTES = 9_000_000
 MAX_UNPACKED_BYTES = 48_000_000
 """A browser parses this much in a second or two."""
 MAX_CHARACTERS = 200_000
+OVERRUN = 0.02
+"""How far one call may fill the page past its limit. One prompt can be larger than a whole page."""
+
+T = TypeVar("T")
 
 
 class Records:
@@ -26,17 +32,19 @@ class Records:
         self._unpacked = 0
         self._sizes: Counter[str] = Counter()
         self._known: dict[int, int] = {}
+        self._fullness = memoryview(mmap.mmap(-1, 8)).cast("d")  # a forked process sees this change
 
     @property
     def fullness(self) -> float:
         """Return how full the page is, from 0 to 1."""
-        return max(len(self._packed) / MAX_PACKED_BYTES, self._unpacked / MAX_UNPACKED_BYTES)
+        return self._fullness[0]
 
     def add(self, table: str, record: Any) -> int:
         """Store a record, and return its position."""
         line = orjson.dumps([table, record], option=orjson.OPT_APPEND_NEWLINE)
         self._unpacked += len(line)
         self._packed += self._compressor.compress(line)
+        self._fullness[0] = max(len(self._packed) / MAX_PACKED_BYTES, self._unpacked / MAX_UNPACKED_BYTES)
         self._sizes[table] += 1
         return self._sizes[table] - 1
 
@@ -60,3 +68,20 @@ class Records:
     def encoded(self) -> str:
         """Return all the records in base64. Nothing can be added afterwards."""
         return base64.b64encode(self._packed + self._compressor.flush()).decode()
+
+
+class SequenceStore(Generic[T]):
+    """A SequenceStore stores lists, such as a prompt's blocks. What the last one began with takes no time."""
+
+    def __init__(self, records: Records, store_item: Callable[[T], int]) -> None:
+        self._records, self._store_item = records, store_item
+        self._items: list[T] = []
+        self._positions: list[int] = []
+
+    def store(self, items: list[T], limit: float) -> list[int]:
+        """Store the items until the page's fullness passes `limit`, and return the positions of those."""
+        positions = self._positions[: common_prefix(self._items, items)]
+        while len(positions) < len(items) and self._records.fullness <= limit + OVERRUN:
+            positions.append(self._store_item(items[len(positions)]))
+        self._items, self._positions = items, positions
+        return positions

@@ -13,19 +13,17 @@ from agtrace.explain.split_pieces import SplitPiece
 from agtrace.providers.reply import Ending
 from agtrace.report import words
 from agtrace.report.html.prompts import heading
-from agtrace.report.html.records import Records
 from agtrace.report.text import elided, printable
 
 _MOST_KINDS = 6
-_MAX_ERROR = 2_000
 _ENDINGS: dict[Ending | None, str] = {
     "length": "The reply was cut short at the limit on output tokens.",
     "content_filter": "The model refused, or a content filter stopped the reply.",
 }
 
 
-def call_record(attempt: CallInContext | FailedAttempt, records: Records) -> dict[str, object]:
-    """Return a call's figures and findings, without its prompt."""
+def call_record(attempt: CallInContext | FailedAttempt) -> dict[str, object]:
+    """Return a call's figures and findings, without its prompt. A failure's `error` is its whole text."""
     call = attempt.call if isinstance(attempt, FailedAttempt) else attempt.explained.call
     record: dict[str, object] = {
         "started": call.exchange.started,
@@ -33,7 +31,7 @@ def call_record(attempt: CallInContext | FailedAttempt, records: Records) -> dic
         "model": elided(call.model, 100),
     }
     if isinstance(attempt, FailedAttempt):
-        return record | {"error": records.text(f"{words.failure(attempt)}: {attempt.error}", _MAX_ERROR)}
+        return record | {"error": f"{words.failure(attempt)}: {attempt.error}"}
     explained, changes = attempt.explained, attempt.changes
     missed = missed_cache(explained)
     return record | {
