@@ -60,8 +60,8 @@ def command(
     other_names = [RunNames(run.name, [name, *shared]) for run, name in zip(runs, typed, strict=True)]
     for run, name in zip(runs, short_names([run.name for run in runs]), strict=True):
         run.name = name
-    survey = Survey(runs, place, Prices.load(price_file), options, is_baseline_named=bool(baseline))
     with showing_progress():
+        survey = Survey(runs, place, Prices.load(price_file), options, is_baseline_named=bool(baseline))
         report = gather(survey, other_names)
     size = output.write_bytes(render(report).encode())
     say(f"Wrote {output} ({size / 1e6:.1f} MB). It holds the recorded prompts and replies.")

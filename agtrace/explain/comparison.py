@@ -1,8 +1,10 @@
 """This module compares runs of a task, each with the baseline that asked the same model on the same API."""
 
 import contextlib
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.lean_run import lean
@@ -10,6 +12,7 @@ from agtrace.cassettes.run import Run
 from agtrace.cassettes.store import Store
 from agtrace.errors import InputError, UsageError, unknown_name
 from agtrace.explain.diff import Diff, NothingSharedError, diff, whole_totals
+from agtrace.explain.parallel import in_parallel, is_worth_a_process
 from agtrace.explain.totals import Totals
 from agtrace.providers.registry import calls_in
 
@@ -142,8 +145,12 @@ def _first_asked(run: Run) -> tuple[str, str]:
 
 def compare(runs: Sequence[Run], prices: Prices | None = None) -> list[ComparedRun]:
     """Return each run with its diff against its baseline among them."""
-    prices = prices or Prices.load()
-    return [_row(run, baseline, prices) for run, baseline in zip(runs, baselines_for(runs), strict=True)]
+    rows = []
+    for row in _rows(list(zip(runs, baselines_for(runs), strict=True)), prices or Prices.load()):
+        if isinstance(row, InputError):
+            raise row
+        rows.append(row)
+    return rows
 
 
 def list_store(store: Store, task: str | None, prices: Prices) -> Listing:
@@ -159,23 +166,40 @@ def list_store(store: Store, task: str | None, prices: Prices) -> Listing:
     if task and task not in by_task:
         raise unknown_name("recorded task", task, sorted(filter(None, by_task)))
     listed: dict[str | None, list[ComparedRun]] = {}
+    pairs = []
     for key in [task] if task else sorted(by_task, key=lambda key: key or ""):
-        unreadable: list[Run] = []
-        pairs = zip(by_task[key], baselines_for(by_task[key]), strict=True)
-        for run, baseline in sorted(pairs, key=lambda pair: pair[0] is not pair[1]):  # the baselines first
-            try:
-                row = _row(run, None if baseline in unreadable else baseline, prices)
-            except InputError as error:
-                damaged.append(str(error))
-                unreadable.append(run)
-            else:
-                listed.setdefault(key, []).append(row)
+        of_task = zip(by_task[key], baselines_for(by_task[key]), strict=True)
+        pairs += sorted(of_task, key=lambda pair: pair[0] is not pair[1])  # the baselines first
+    for row in _rows(pairs, prices):
+        if isinstance(row, InputError):
+            damaged.append(str(row))
+        else:
+            listed.setdefault(row.run.task, []).append(row)
     return Listing(listed, damaged)
 
 
-def _row(run: Run, baseline: Run | None, prices: Prices) -> ComparedRun:
-    found = _against(run, baseline, prices) if baseline and run is not baseline else None
-    return ComparedRun(run, whole_totals(run, found, prices), baseline, found)
+def _rows(pairs: Sequence[tuple[Run, Run | None]], prices: Prices) -> Iterator[ComparedRun | InputError]:
+    """Yield the row of each run against its baseline, or why the run cannot be read."""
+    jobs = [partial(_figures, run, baseline, prices) for run, baseline in pairs]
+    # The first job loads a tokenizer and the prices here, so that no process has to.
+    here = 1 if any(is_worth_a_process(run) for run, _ in pairs) else len(jobs)
+    results = chain((job() for job in jobs[:here]), in_parallel("Reading the runs", jobs[here:]))
+    for (run, baseline), figures in zip(pairs, results, strict=True):
+        if isinstance(figures, InputError):
+            yield figures
+        else:
+            totals, has_baseline, found = figures
+            yield ComparedRun(run, totals, baseline if has_baseline else None, found)
+
+
+def _figures(run: Run, baseline: Run | None, prices: Prices) -> tuple[Totals, bool, Diff | None] | InputError:
+    """Return the run's totals, whether it has a baseline that can be read, and its diff against that."""
+    is_compared = baseline is not None and run is not baseline
+    try:
+        found = _against(run, baseline, prices) if baseline and is_compared else None
+        return whole_totals(run, found, prices), baseline is not None, found
+    except InputError as error:
+        return _figures(run, None, prices) if is_compared else error
 
 
 def _against(run: Run, baseline: Run, prices: Prices) -> Diff | None:

@@ -17,7 +17,7 @@ from agtrace.explain.costs import CostCause, CostSum, main_driver
 from agtrace.explain.diff_side import DiffSide, ForkedSide, SideSummary
 from agtrace.explain.hidden import HiddenParts, visible_changes, visible_costs
 from agtrace.explain.new_text import NewTextFinder
-from agtrace.explain.parallel import processes_for
+from agtrace.explain.parallel import is_worth_a_process, processes_for
 from agtrace.explain.parts import Part
 from agtrace.explain.prefixes import NewBreak, new_breaks
 from agtrace.explain.run import RunReader, sample_keys, totals
@@ -26,8 +26,6 @@ from agtrace.explain.totals import Totals
 from agtrace.explain.undone_work import UndoneSum, UndoneWork
 
 _NOTABLE_COST = 0.02
-_SAMPLES_WORTH_A_PROCESS = 50
-_BYTES_WORTH_A_PROCESS = 2**23
 
 
 class NothingSharedError(UsageError):
@@ -271,7 +269,7 @@ def diff(
     hidden = HiddenParts(() if has_drift(a, b) else (a, b))
     fitter = None if has_drift(a, b) else BillFitter(for_diff=True)
     side_a = DiffSide(RunReader(a, prices), hidden)
-    if on_cores and processes_for(2) > 1 and _is_large(b):
+    if on_cores and processes_for(2) > 1 and is_worth_a_process(b):
         side_b: DiffSide = ForkedSide(RunReader(b, prices), hidden, [of_b for _, of_b in pairs], fitter)
     else:
         side_b = DiffSide(RunReader(b, prices), hidden)
@@ -281,13 +279,6 @@ def diff(
             splits = SplitCache(fitter)
             total.add(samples_a, samples_b, side_a.read(samples_a, splits), side_b.read(samples_b, splits))
         return total.diff(side_a.summary(), side_b.summary())
-
-
-def _is_large(run: Run) -> bool:
-    """Return whether reading the run takes longer than loading a tokenizer in a second process."""
-    if len(run.cassettes) >= _SAMPLES_WORTH_A_PROCESS:
-        return True
-    return sum(path.stat().st_size for path in run.files if path.exists()) >= _BYTES_WORTH_A_PROCESS
 
 
 def has_drift(a: Run, b: Run) -> bool:

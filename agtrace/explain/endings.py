@@ -6,11 +6,13 @@ two endings are read from the calls, and equal replies end equally on every fram
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import LastReply, SampleRecord
+from agtrace.explain.parallel import in_parallel, is_worth_a_process
 from agtrace.providers.call import Call
 from agtrace.providers.registry import calls_in
 
@@ -75,6 +77,18 @@ def last_reply_of(run: Run, key: str) -> LastReply:
     if key not in run.last_replies:
         run.last_replies[key] = EndingFinder(calls_in(run.exchanges(key))).last_reply(run.samples[key])
     return run.last_replies[key]
+
+
+def read_last_replies(runs: Sequence[Run]) -> None:
+    """Get ready for `last_reply_of` on all the samples of these runs, if several cores would save time."""
+
+    def read(run: Run) -> dict[str, LastReply]:
+        return {key: last_reply_of(run, key) for key, record in run.samples.items() if record.ran_to_its_end}
+
+    if any(map(is_worth_a_process, runs)):
+        found = in_parallel("Reading the last replies", [partial(read, run) for run in runs])
+        for run, last_replies in zip(runs, found, strict=True):
+            run.last_replies |= last_replies
 
 
 def ending_of(record: SampleRecord, calls: Iterable[Call]) -> SampleEnding:

@@ -15,14 +15,24 @@ from itertools import islice
 from operator import call
 from typing import Generic, TypeVar
 
+from agtrace.cassettes.run import Run
 from agtrace.progress import CURRENT_LINE, note_progress
 
 T = TypeVar("T")
 
+_SAMPLES_WORTH_A_PROCESS = 50
+_BYTES_WORTH_A_PROCESS = 2**23
 _MOST_PROCESSES = 4
 """Each may take as much memory as the command itself."""
 _PIPE_BYTES = 2**20
 """With the default of 64 KiB, a process would keep stopping until its last items were taken."""
+
+
+def is_worth_a_process(run: Run) -> bool:
+    """Return whether a run is so large that reading it takes much longer than forking."""
+    if len(run.cassettes) >= _SAMPLES_WORTH_A_PROCESS:
+        return True
+    return sum(path.stat().st_size for path in run.files if path.exists()) >= _BYTES_WORTH_A_PROCESS
 
 
 def processes_for(jobs: int) -> int:

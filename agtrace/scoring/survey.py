@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple, cast
 
 from agtrace.billing.prices import Prices
@@ -12,7 +12,7 @@ from agtrace.explain.calls import FailedAttempt
 from agtrace.explain.comparison import ComparedRun, own_baselines
 from agtrace.explain.diff import Diff, NothingSharedError
 from agtrace.explain.diff_side import SideSummary
-from agtrace.explain.endings import SampleEnding
+from agtrace.explain.endings import SampleEnding, read_last_replies
 from agtrace.explain.pairs import PairDiffs, SampleTally, furthest_above_baseline, pairs_to_compare
 from agtrace.explain.rounds import Item, Rounds, Turn
 from agtrace.scoring.scoreboard import Scoreboard, ScoreboardBuilder
@@ -54,7 +54,7 @@ class Survey:
         self.pairs = pairs_to_compare(len(runs), baseline, self.baselines)
         self.analyses = [RunAnalysis(run, prices) for run in runs]
         chosen, self.why_unscored = scorable(runs)
-        scores = score_runs(chosen, options) if chosen else []
+        scores = score_runs(chosen, options, partial(read_last_replies, chosen)) if chosen else []
         self.scores: dict[int, Scores] = dict(zip(map(runs.index, chosen), scores, strict=True))
         readers = [self.analyses[position].reader for position in self.scores]
         among_scored = list(self.scores).index(baseline) if baseline in self.scores else 0
