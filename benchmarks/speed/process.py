@@ -1,5 +1,6 @@
 """Measuring one fresh process, and taking turns between contestants."""
 
+import contextlib
 import json
 import os
 import statistics
@@ -13,7 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
+
 Key = TypeVar("Key")
+
+_SECONDS_BETWEEN_SAMPLES = 2
 
 
 class NotDoneError(Exception):
@@ -31,7 +36,7 @@ class Measurement:
     """User and system seconds of the process and of the children that it waited for."""
     wall: float
     megabytes: float
-    """The peak resident size of the largest of those processes."""
+    """The peak memory of those processes together, sampled, or of the largest if that is more."""
     output: str
     capped: bool
 
@@ -51,12 +56,15 @@ def measure(
         )
         timer = threading.Timer(cap or threading.TIMEOUT_MAX, process.kill)
         timer.start()
+        ended, sizes = threading.Event(), [0]
+        threading.Thread(target=_sample_memory, args=[process.pid, ended, sizes]).start()
         try:
             _, status, usage = os.wait4(process.pid, 0)
             wall = time.perf_counter() - started
             process.returncode = os.waitstatus_to_exitcode(status)
         finally:
             timer.cancel()
+            ended.set()
             process.kill()
         capped = cap is not None and wall >= cap
         output.seek(0)
@@ -65,8 +73,17 @@ def measure(
     require(
         capped or not process.returncode, f"`{' '.join(words)}` failed:\n{(complaint or printed)[-2000:]}"
     )
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = max(*sizes, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
     return Measurement(usage.ru_utime + usage.ru_stime, wall, peak / 1e6, printed, capped)
+
+
+def _sample_memory(pid: int, ended: threading.Event, sizes: list[int]) -> None:
+    """Add up the bytes of a process and its children. On Linux, a page that they share counts once."""
+    while not ended.wait(_SECONDS_BETWEEN_SAMPLES):
+        with contextlib.suppress(psutil.Error):
+            family = [parent := psutil.Process(pid), *parent.children(recursive=True)]
+            memory = [process.memory_full_info() for process in family]
+            sizes.append(sum(getattr(one, "pss", one.uss) for one in memory))
 
 
 class Measurements(list[Measurement]):

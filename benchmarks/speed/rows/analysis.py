@@ -74,8 +74,9 @@ def long_diff(bench: Bench) -> Iterator[Line]:
     ).values()
     shutil.rmtree(store)
     for command, result in zip(("diff", "check"), ours, strict=True):
-        title = f"`{command}` of a {turns:,}-turn conversation and its drift"
-        yield times(title, result.cpu, "orjson alone", parsing.reported(), 2)
+        title = f"`{command}` of a {turns:,}-turn conversation and its drift, wall time"
+        yield times(title, result.wall, "orjson alone", parsing.reported(), 2)
+        yield times("the same in CPU time, on both cores", result.cpu, "orjson alone", parsing.reported())
 
 
 def claude(bench: Bench) -> Iterator[Line]:
@@ -133,8 +134,8 @@ def scale(bench: Bench) -> Iterator[Line]:
     results = bench.race(contestants, rounds=3, allowance=3)
     for command in ("diff", "score"):
         for small, large in pairwise(sizes):
-            title = f"`{command}` on two runs of {large:,} calls"
-            yield growth(title, results[command, large].cpu, small, results[command, small].cpu, 10)
+            title = f"`{command}` on two runs of {large:,} calls, wall time"
+            yield growth(title, results[command, large].wall, small, results[command, small].wall, 10)
         yield _peak_memory(_pair(bench, sizes[-1])[0], results[command, sizes[-1]].megabytes)
 
 

@@ -79,7 +79,7 @@ def drift(bench: Bench) -> Iterator[Line]:
     yield times(f"`--drift` on {turns:,} turns, wall time", drifted.wall, "replay", replayed.wall, 3)
     yield times("the same in CPU time, on both cores", drifted.cpu, "replay", replayed.cpu)
     peak = drifted.megabytes
-    yield Line("its largest process", f"{peak:.0f} MB", "", "", "under 500 MB", verdict(peak < 500))
+    yield Line("its peak memory", f"{peak:.0f} MB", "", "", "under 500 MB", verdict(peak < 500))
 
 
 def replay_processes(bench: Bench) -> Iterator[Line]:
