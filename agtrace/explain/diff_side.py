@@ -1,10 +1,13 @@
 """This module reads one run of a diff, here or ahead of the other run on a second core."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
 from agtrace.billing.fitting import BillFitter
+from agtrace.billing.tokens.counting import count_calls
+from agtrace.errors import InputError
 from agtrace.explain.calls import ExplainedCall, FailedAttempt, SplitCache, are_cut_alike
 from agtrace.explain.hidden import HiddenParts
 from agtrace.explain.parallel import Forked
@@ -70,6 +73,9 @@ class ForkedSide(DiffSide):
     ) -> None:
         super().__init__(reader, hidden)
         self._batches, self._taken = batches, 0
+        if not self.run.trace_files:  # which are read whole before their first call
+            with contextlib.suppress(InputError):
+                next(count_calls(self.run.exchanges()), None)  # so that both processes share one tokenizer
         self._forked: Forked[Any] | None = Forked(self._read_ahead(fitter))
 
     def _read_ahead(self, fitter: BillFitter | None) -> Iterator[object]:

@@ -5,6 +5,7 @@ Forking is safe only on Linux and with no other thread, so elsewhere the work is
 """
 
 import contextlib
+import gc
 import os
 import sys
 import threading
@@ -72,6 +73,7 @@ class Forked(Generic[T]):
             try:
                 self._pipe.close()  # so that sending fails, and does not hang, if the parent is gone
                 CURRENT_LINE.set(None)
+                gc.freeze()  # a collection writes to every object, which would copy the parent's memory
                 for item in items:
                     sender.send(item)
             finally:

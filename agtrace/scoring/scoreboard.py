@@ -113,7 +113,7 @@ class ScoreboardBuilder:
         for at, own in self._baselines.items():
             for side in (at, own):
                 subsets[side].append(keys[at] & keys[own])
-        self._builders = list(map(StandingBuilder, readers, subsets))
+        self._readers, self._builders = readers, list(map(StandingBuilder, readers, subsets))
 
     def end_run(self, position: int) -> UnscoredStanding:
         """Return what the scoreboard needs of one run, once it has been read to its end."""
@@ -123,7 +123,10 @@ class ScoreboardBuilder:
         self, unscored: Sequence[UnscoredStanding], scored: Sequence[Scores], metric: str | None = None
     ) -> Scoreboard:
         """Return the scoreboard, given what `end_run` returned for each run, and its scores."""
-        runs = [standing(scores) for standing, scores in zip(unscored, scored, strict=True)]
+        runs = [
+            standing(scores, reader.by_sample)
+            for standing, scores, reader in zip(unscored, scored, self._readers, strict=True)
+        ]
         return Scoreboard(
             runs,
             runs[self._baseline],

@@ -199,8 +199,8 @@ class Standing:
         return Spending(found.value, found.low, found.high)
 
 
-UnscoredStanding = Callable[[Scores], Standing]
-"""It holds what a run used, and gives its standing when called with its scores."""
+UnscoredStanding = Callable[[Scores, Mapping[str, Totals]], Standing]
+"""It gives a run's standing when called with its scores and the totals of its samples."""
 
 
 class StandingBuilder:
@@ -223,7 +223,6 @@ class StandingBuilder:
         totals = reader.totals()
         return partial(
             Standing,
-            by_sample=reader.by_sample,
             totals=totals,
             latency=latencies(reader.run, reader.times),
             token_gaps=tuple(gap for gap in totals.token_gaps if gap.what not in excused),

@@ -15,6 +15,8 @@ class AutomaticCache:
     def __init__(self) -> None:
         self._last_use: PrefixTable[Use] = PrefixTable()
         self._ready: PrefixTable[float] = PrefixTable()
+        self._has_times = False
+        """Whether any call has had a time from which its writes can be read. Until then, none is pending."""
 
     def send(self, request: CacheRequest, overlap: Overlap) -> CachePrediction:
         """Return what the call reads, and cache its whole prompt."""
@@ -27,10 +29,12 @@ class AutomaticCache:
             misses.append(self._miss(request, overlap, keys, readable, sent - read))
         if overlap.changed:
             misses.append(overlap.changed)
+        self._has_times |= request.ready > -math.inf
         if unexpired > readable:
             ready = self._ready.get(keys[unexpired - 1]) or -math.inf
             self._ready.set(keys[readable:unexpired], min(ready, request.ready))
-        self._ready.set(keys[unexpired:], request.ready)
+        if self._has_times:
+            self._ready.set(keys[unexpired:], request.ready)
         self._last_use.set_prefixes(keys, Use(now, _lifetime(request)))
         return CachePrediction(read, misses=tuple(misses))
 
@@ -48,6 +52,8 @@ class AutomaticCache:
     def _cached_blocks(self, keys: Sequence[int], now: float) -> tuple[int, int]:
         """Return how many of the first blocks have not expired, and how many of those can be read yet."""
         unexpired = bisect_left(keys, True, key=lambda key: not self._is_kept(key, now))
+        if not self._has_times:
+            return unexpired, unexpired
         return unexpired, bisect_left(keys, True, hi=unexpired, key=lambda key: self._is_pending(key, now))
 
     def _is_kept(self, key: int, now: float) -> bool:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 # Keyed by a hash of the text, so that no text is kept alive.
-_counts: dict[tuple["Vocabulary", int, int], int] = {}
-_MOST_COUNTS = 200_000
+_counts: dict[int, int] = {}
+_MOST_COUNTS = 80_000
 _GEMINI_BREAKS = re.compile(r"(\d|\n+| {2,}|_+|(?<![^\w\n])[^\w\s](?=[^\W\d_]))")
 _BETWEEN_WORDS = re.compile(r"(?<=[a-z]) (?=[a-z])")
 _CHUNK_CHARACTERS = 2**16
@@ -26,7 +26,7 @@ class Vocabulary:
         """Return the tokens of a text. A text that was counted lately is not counted again."""
         if not text or self is NO_VOCABULARY:
             return 0
-        key = (self, len(text), hash(text))
+        key = hash((self, len(text), text))
         if (tokens := _counts.get(key)) is None:
             if len(_counts) > _MOST_COUNTS:
                 _counts.clear()
