@@ -1,7 +1,6 @@
 """This module presents a call as a prompt cache sees it: prefixes, their sizes, settings and times."""
 
 import math
-from email.utils import parsedate_to_datetime
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
@@ -102,6 +101,8 @@ def changed_setting(earlier: Settings, now: Settings) -> str:
 
 def _reply_date(exchange: Exchange) -> float:
     """Other tools' recordings have no start times, but most keep the reply's `Date` header."""
+    from email.utils import parsedate_to_datetime
+
     try:
         return parsedate_to_datetime(header(exchange.response_headers, "date")).timestamp()
     except (ValueError, OverflowError):
