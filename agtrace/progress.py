@@ -25,10 +25,13 @@ class ProgressLine:
     def update(self, work: str, done: int, total: int | None) -> None:
         """Show what is being done, how many of its steps are done and, if known, how many there are."""
         if (now := time.monotonic()) >= self._due:
-            label = "".join(filter(str.isprintable, work))[:_WORK_CHARACTERS]  # it may hold a file's name
-            steps = f"{done:,} of {total:,}" if total else f"{done:,}"
-            print(f"{_CLEAR_LINE}agtrace: {label}: {steps}", end="", file=sys.stderr, flush=True)
+            self._draw(work, done, total)
             self._due, self._is_drawn = now + _REFRESH_SECONDS, True
+
+    def _draw(self, work: str, done: int, total: int | None) -> None:
+        label = "".join(filter(str.isprintable, work))[:_WORK_CHARACTERS]  # it may hold a file's name
+        steps = f"{done:,} of {total:,}" if total else f"{done:,}"
+        print(f"{_CLEAR_LINE}agtrace: {label}: {steps}", end="", file=sys.stderr, flush=True)
 
     def close(self) -> None:
         """Erase the line."""

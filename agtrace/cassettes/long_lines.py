@@ -16,6 +16,7 @@ _SHORTEST_BYTES = 2**15
 # Neither can occur inside a string, where quotes are escaped.
 _BEFORE_BODY, _AFTER_BODY = b'},"body":"', b'"},"response":{'
 _PLACEHOLDER = "the body of a request, 6f1c09b2"
+"""No request has this body, so finding it in its place shows that the right text was cut out."""
 
 
 class LineParser:

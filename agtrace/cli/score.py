@@ -93,7 +93,7 @@ def command(
         options = options_for_runs(runs, given) or {}
         with showing_progress():
             board = read_scoreboard(
-                runs, place, prices, options, metric, is_baseline_named=bool(baseline), on_cores=True
+                runs, place, prices, options, metric, is_baseline_named=bool(baseline), may_fork=True
             )
     earlier = [keep_scores(standing.scores) for standing in board.standings]
 

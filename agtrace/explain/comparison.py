@@ -170,36 +170,36 @@ def list_store(store: Store, task: str | None, prices: Prices) -> Listing:
     for key in [task] if task else sorted(by_task, key=lambda key: key or ""):
         of_task = zip(by_task[key], baselines_for(by_task[key]), strict=True)
         pairs += sorted(of_task, key=lambda pair: pair[0] is not pair[1])  # the baselines first
-    for row in _rows(pairs, prices):
+    unreadable: list[Run] = []
+    for (run, baseline), row in zip(pairs, _rows(pairs, prices), strict=True):
+        if baseline in unreadable:
+            (row,) = _rows([(run, None)], prices)
         if isinstance(row, InputError):
             damaged.append(str(row))
+            unreadable.append(run)
         else:
-            listed.setdefault(row.run.task, []).append(row)
+            listed.setdefault(run.task, []).append(row)
     return Listing(listed, damaged)
 
 
 def _rows(pairs: Sequence[tuple[Run, Run | None]], prices: Prices) -> Iterator[ComparedRun | InputError]:
-    """Yield the row of each run against its baseline, or why the run cannot be read."""
-    jobs = [partial(_figures, run, baseline, prices) for run, baseline in pairs]
-    # The first job loads a tokenizer and the prices here, so that no process has to.
-    here = 1 if any(is_worth_a_process(run) for run, _ in pairs) else len(jobs)
-    results = chain((job() for job in jobs[:here]), in_parallel("Reading the runs", jobs[here:]))
-    for (run, baseline), figures in zip(pairs, results, strict=True):
-        if isinstance(figures, InputError):
-            yield figures
-        else:
-            totals, has_baseline, found = figures
-            yield ComparedRun(run, totals, baseline if has_baseline else None, found)
+    """Yield the row of each run against its baseline, or why one of the two cannot be read."""
+    jobs = [partial(_totals_and_diff, run, baseline, prices) for run, baseline in pairs]
+    # The first job loads a tokenizer and the prices here, so that no forked process has to.
+    first_forked = 1 if any(is_worth_a_process(run) for run, _ in pairs) else len(jobs)
+    results = chain((job() for job in jobs[:first_forked]), in_parallel(jobs[first_forked:]))
+    for (run, baseline), result in zip(pairs, results, strict=True):
+        yield result if isinstance(result, InputError) else ComparedRun(run, result[0], baseline, result[1])
 
 
-def _figures(run: Run, baseline: Run | None, prices: Prices) -> tuple[Totals, bool, Diff | None] | InputError:
-    """Return the run's totals, whether it has a baseline that can be read, and its diff against that."""
-    is_compared = baseline is not None and run is not baseline
+def _totals_and_diff(
+    run: Run, baseline: Run | None, prices: Prices
+) -> tuple[Totals, Diff | None] | InputError:
     try:
-        found = _against(run, baseline, prices) if baseline and is_compared else None
-        return whole_totals(run, found, prices), baseline is not None, found
+        found = _against(run, baseline, prices) if baseline and run is not baseline else None
+        return whole_totals(run, found, prices), found
     except InputError as error:
-        return _figures(run, None, prices) if is_compared else error
+        return error
 
 
 def _against(run: Run, baseline: Run, prices: Prices) -> Diff | None:

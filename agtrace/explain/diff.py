@@ -17,7 +17,7 @@ from agtrace.explain.costs import CostCause, CostSum, main_driver
 from agtrace.explain.diff_side import DiffSide, ForkedSide, SideSummary
 from agtrace.explain.hidden import HiddenParts, visible_changes, visible_costs
 from agtrace.explain.new_text import NewTextFinder
-from agtrace.explain.parallel import is_worth_a_process, processes_for
+from agtrace.explain.parallel import is_worth_a_process, processes_for, stored_bytes
 from agtrace.explain.parts import Part
 from agtrace.explain.prefixes import NewBreak, new_breaks
 from agtrace.explain.run import RunReader, sample_keys, totals
@@ -257,11 +257,11 @@ class DiffSum:
 
 
 def diff(
-    a: Run, b: Run, prices: Prices | None = None, *, finds_new_text: bool = True, on_cores: bool = False
+    a: Run, b: Run, prices: Prices | None = None, *, finds_new_text: bool = True, may_fork: bool = False
 ) -> Diff:
     """Return why `a` used more than `b`, or less. Raise `NothingSharedError` if no sample is in both.
 
-    With `on_cores`, a large `b` is read in another process. The result is the same.
+    With `may_fork`, a large `b` is read in another process. The result is the same.
     """
     prices, pairs = prices or Prices.load(), counterparts(a, b)
     # A drift starts from the same spans on both sides. Its bills come from the counts, so fitting the parts
@@ -269,7 +269,7 @@ def diff(
     hidden = HiddenParts(() if has_drift(a, b) else (a, b))
     fitter = None if has_drift(a, b) else BillFitter(for_diff=True)
     side_a = DiffSide(RunReader(a, prices), hidden)
-    if on_cores and processes_for(2) > 1 and is_worth_a_process(b):
+    if may_fork and _is_worth_reading_ahead(a, b, len(pairs)):
         side_b: DiffSide = ForkedSide(RunReader(b, prices), hidden, [of_b for _, of_b in pairs], fitter)
     else:
         side_b = DiffSide(RunReader(b, prices), hidden)
@@ -279,6 +279,13 @@ def diff(
             splits = SplitCache(fitter)
             total.add(samples_a, samples_b, side_a.read(samples_a, splits), side_b.read(samples_b, splits))
         return total.diff(side_a.summary(), side_b.summary())
+
+
+def _is_worth_reading_ahead(a: Run, b: Run, batches: int) -> bool:
+    if processes_for(2) == 1 or not is_worth_a_process(b):
+        return False
+    # A lone batch may prove unusable at its very end, so it must not take much longer than A does.
+    return batches > 1 or 3 * stored_bytes(a) >= 2 * stored_bytes(b)
 
 
 def has_drift(a: Run, b: Run) -> bool:

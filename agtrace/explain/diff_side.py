@@ -1,21 +1,20 @@
 """This module reads one run of a diff, here or ahead of the other run on a second core."""
 
 import contextlib
+import copy
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from agtrace.billing.fitting import BillFitter
 from agtrace.billing.tokens.counting import count_calls
 from agtrace.errors import InputError
-from agtrace.explain.calls import ExplainedCall, FailedAttempt, SplitCache, are_cut_alike
+from agtrace.explain.calls import ExplainedCall, FailedAttempt, SplitCache, SplitDigests, are_cut_alike
 from agtrace.explain.hidden import HiddenParts
-from agtrace.explain.parallel import Forked
+from agtrace.explain.parallel import ForkedIterator
 from agtrace.explain.prefixes import BreakSum
-from agtrace.explain.run import RunReader
+from agtrace.explain.run import RunReader, SampleSummary
 from agtrace.explain.tally import Tally
 from agtrace.explain.totals import Totals
-from agtrace.progress import note_progress
 
 
 class SideSummary(NamedTuple):
@@ -43,7 +42,7 @@ class DiffSide:
 
     def read(self, samples: list[str], splits: SplitCache) -> Tally:
         """Read some samples, and return their tally."""
-        self.reader.read_all(samples, splits)
+        self.reader.read(samples, splits)
         return self.take_tally()
 
     def take_tally(self) -> Tally:
@@ -61,6 +60,14 @@ class DiffSide:
         self.reader.listeners.remove(self._add)
 
 
+class _ReadAhead(NamedTuple):
+    """A _ReadAhead is what another process made of some samples. Without digests, it gave up."""
+
+    digests: SplitDigests
+    tally: Tally
+    samples: Sequence[SampleSummary] = ()
+
+
 class ForkedSide(DiffSide):
     """A ForkedSide is run B of a diff, which another process reads while run A is read here.
 
@@ -76,31 +83,27 @@ class ForkedSide(DiffSide):
         if not self.run.trace_files:  # which are read whole before their first call
             with contextlib.suppress(InputError):
                 next(count_calls(self.run.exchanges()), None)  # so that both processes share one tokenizer
-        self._forked: Forked[Any] | None = Forked(self._read_ahead(fitter))
+        messages = self._read_ahead(copy.deepcopy(fitter))
+        self._forked: ForkedIterator[_ReadAhead | SideSummary] | None = ForkedIterator(messages)
 
-    def _read_ahead(self, fitter: BillFitter | None) -> Iterator[object]:
+    def _read_ahead(self, fitter: BillFitter | None) -> Iterator[_ReadAhead | SideSummary]:
         side = DiffSide(reader := RunReader(self.run, self.reader.prices), self._hidden)
         for samples in self._batches:
             splits = SplitCache(fitter)
             if not all(splits.is_comparable for _ in reader.attempts(samples, splits)):
-                yield None, None, ()
+                yield _ReadAhead(None, Tally())
                 return
-            yield splits.digests(), side.take_tally(), list(map(reader.summary_of, samples))
+            yield _ReadAhead(splits.digests(), side.take_tally(), list(map(reader.summary_of, samples)))
         yield side.summary()
-
-    def _take(self, forked: Forked[Any]) -> Any:
-        return forked.take(
-            partial(note_progress, f"Reading {self.run.name}", self._taken, len(self._batches))
-        )
 
     def read(self, samples: list[str], splits: SplitCache) -> Tally:
         if self._forked and splits.is_comparable:
-            digests, tally, summaries = self._take(self._forked)
-            if are_cut_alike(splits.digests(), digests):
-                for summary in summaries:
-                    self.reader.adopt(summary)
+            ahead = cast(_ReadAhead, next(self._forked))
+            if are_cut_alike(splits.digests(), ahead.digests):
+                for sample in ahead.samples:
+                    self.reader.adopt(sample)
                 self._taken += 1
-                return cast(Tally, tally)
+                return ahead.tally
         if self._forked:
             self._forked.close()
             self._forked = None
@@ -109,7 +112,7 @@ class ForkedSide(DiffSide):
         return super().read(samples, splits)
 
     def summary(self) -> SideSummary:
-        return cast(SideSummary, self._take(self._forked)) if self._forked else super().summary()
+        return cast(SideSummary, next(self._forked)) if self._forked else super().summary()
 
     def close(self) -> None:
         super().close()

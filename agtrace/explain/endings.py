@@ -80,13 +80,13 @@ def last_reply_of(run: Run, key: str) -> LastReply:
 
 
 def read_last_replies(runs: Sequence[Run]) -> None:
-    """Get ready for `last_reply_of` on all the samples of these runs, if several cores would save time."""
+    """Fill in `last_replies` for large runs, a core for each. Others are left to be read when asked."""
 
     def read(run: Run) -> dict[str, LastReply]:
         return {key: last_reply_of(run, key) for key, record in run.samples.items() if record.ran_to_its_end}
 
     if any(map(is_worth_a_process, runs)):
-        found = in_parallel("Reading the last replies", [partial(read, run) for run in runs])
+        found = in_parallel([partial(read, run) for run in runs])
         for run, last_replies in zip(runs, found, strict=True):
             run.last_replies |= last_replies
 

@@ -6,18 +6,22 @@ Forking is safe only on Linux and with no other thread, so elsewhere the work is
 
 import contextlib
 import gc
+import mmap
 import os
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 from operator import call
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from agtrace.cassettes.run import Run
-from agtrace.progress import CURRENT_LINE, note_progress
+from agtrace.progress import CURRENT_LINE, ProgressLine, note_progress
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
 
 T = TypeVar("T")
 
@@ -29,11 +33,14 @@ _PIPE_BYTES = 2**20
 """With the default of 64 KiB, a process would keep stopping until its last items were taken."""
 
 
+def stored_bytes(run: Run) -> int:
+    """Return the size of a run's cassettes, as a guide to how long reading it takes."""
+    return sum(path.stat().st_size for path in run.files if path.exists())
+
+
 def is_worth_a_process(run: Run) -> bool:
     """Return whether a run is so large that reading it takes much longer than forking."""
-    if len(run.cassettes) >= _SAMPLES_WORTH_A_PROCESS:
-        return True
-    return sum(path.stat().st_size for path in run.files if path.exists()) >= _BYTES_WORTH_A_PROCESS
+    return len(run.cassettes) >= _SAMPLES_WORTH_A_PROCESS or stored_bytes(run) >= _BYTES_WORTH_A_PROCESS
 
 
 def processes_for(jobs: int) -> int:
@@ -42,62 +49,98 @@ def processes_for(jobs: int) -> int:
     return max(1, min(jobs, len(os.sched_getaffinity(0)), _MOST_PROCESSES)) if can_fork else 1
 
 
-def in_parallel(work: str, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
-    """Yield each job's result in order. `work` names them all in the progress."""
+def shared_number() -> "memoryview[float]":
+    """Return a list of one number, in memory that stays shared with the processes that are forked later."""
+    return memoryview(mmap.mmap(-1, 8)).cast("d")
+
+
+def in_parallel(jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
+    """Yield each job's result in order."""
     if (processes := processes_for(len(jobs))) == 1:
         yield from map(call, jobs)
         return
-    forks = (Forked(map(call, [job])) for job in jobs)
+    forks = (ForkedIterator(map(call, [job])) for job in jobs)
     running = deque(islice(forks, processes))
-    for done in range(len(jobs)):
+    while running:
         with contextlib.closing(running.popleft()) as forked:
-            result = forked.take(partial(note_progress, work, done, len(jobs)))
+            result = next(forked)
         running.extend(islice(forks, 1))
         yield result
 
 
-class Forked(Generic[T]):
-    """A Forked is an iterator that runs ahead in a process of its own. Ask `processes_for` first."""
+class _Progress(NamedTuple):
+    work: str
+    done: int
+    total: int | None
+
+
+class _RelayedLine(ProgressLine):
+    """A _RelayedLine sends a forked process's progress to its parent, which shows it while it waits."""
+
+    def __init__(self, pipe: "Connection") -> None:
+        super().__init__()
+        self._pipe, self._due = pipe, 0.0
+
+    def _draw(self, work: str, done: int, total: int | None) -> None:
+        self._pipe.send(_Progress(work, done, total))
+
+
+class ForkedIterator(Iterator[T]):
+    """A ForkedIterator yields an iterator's items, which another process makes ahead of time.
+
+    Ask `processes_for` first, and take no more items than there are. If the process cannot start or fails,
+    the items are made here instead, which raises whatever made it fail.
+    """
 
     def __init__(self, items: Iterator[T]) -> None:
         import fcntl
         import multiprocessing
 
         self._items, self._taken = items, 0
+        self._running: tuple[BaseProcess, Connection] | None = None
         context = multiprocessing.get_context("fork")
-        self._pipe, sender = context.Pipe(duplex=False)
-        with contextlib.suppress(OSError):  # the system may allow less
-            fcntl.fcntl(sender.fileno(), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        with contextlib.suppress(OSError):  # as when a container limits its processes
+            receiver, sender = context.Pipe(duplex=False)
+            with contextlib.suppress(OSError):  # the system may allow less
+                fcntl.fcntl(sender.fileno(), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            with sender:
+                (process := context.Process(target=_send_all, args=[items, sender], daemon=True)).start()
+            self._running = process, receiver
 
-        def send_all() -> None:
-            try:
-                self._pipe.close()  # so that sending fails, and does not hang, if the parent is gone
-                CURRENT_LINE.set(None)
-                gc.freeze()  # a collection writes to every object, which would copy the parent's memory
-                for item in items:
-                    sender.send(item)
-            finally:
-                os._exit(0)
-
-        self._process = context.Process(target=send_all, daemon=True)
-        with sender:
-            self._process.start()
-
-    def take(self, while_waiting: Callable[[], None]) -> T:
-        """Return the next item. If the process failed, its work is done here, which raises the reason."""
-        if not self._pipe.closed:
-            while not self._pipe.poll(0.2):
-                while_waiting()
+    def __next__(self) -> T:
+        if self._running:
             with contextlib.suppress(EOFError, OSError):
-                item: T = self._pipe.recv()
+                while isinstance(message := self._running[1].recv(), _Progress):
+                    note_progress(*message)
                 self._taken += 1
-                return item
+                return cast(T, message)
             self.close()
             self._items = islice(self._items, self._taken, None)
         return next(self._items)
 
     def close(self) -> None:
         """End the process, even if it has more to do."""
-        self._pipe.close()
-        self._process.kill()
-        self._process.join()
+        if self._running:
+            (process, receiver), self._running = self._running, None
+            process.kill()
+            process.join()
+            receiver.close()
+
+
+def _send_all(items: Iterator[object], pipe: "Connection") -> None:
+    try:
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        CURRENT_LINE.set(CURRENT_LINE.get() and _RelayedLine(pipe))
+        gc.freeze()  # a collection writes to every object, which would copy the parent's memory
+        for item in items:
+            pipe.send(item)
+    finally:
+        os._exit(0)
+
+
+def _end_with_parent() -> None:
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)

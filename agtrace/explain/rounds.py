@@ -3,13 +3,11 @@
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import islice, zip_longest
 from typing import Any, Generic, TypeVar
 
-from agtrace.explain.parallel import Forked, processes_for
+from agtrace.explain.parallel import ForkedIterator, processes_for
 from agtrace.explain.run import RunReader, SampleSummary, sample_keys
-from agtrace.progress import note_progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,15 +34,14 @@ class Rounds(Generic[Item, Result]):
         read_sample: Callable[[int, str], Iterator[Item]],
         end_run: Callable[[int], Result],
         *,
-        on_cores: bool,
+        may_fork: bool,
     ) -> None:
         self._readers, self._read_sample, self._end_run = readers, read_sample, end_run
-        self._processes = processes_for(len(readers)) if on_cores else 1
+        self._processes = processes_for(len(readers)) if may_fork else 1
         self._waiting = deque(
             [(at, key) for at, key in enumerate(keys) if key is not None]
             for keys in zip_longest(*(sample_keys(reader.run) for reader in readers))
         )
-        self._total = len(self._waiting)
         self.results: list[Result] = []
         """What `end_run` returned for each run, after the last round."""
 
@@ -64,14 +61,18 @@ class Rounds(Generic[Item, Result]):
             return
         with contextlib.ExitStack() as stack:
             shares = (positions[first :: self._processes] for first in range(self._processes))
-            forks = [stack.enter_context(contextlib.closing(Forked(self._messages(one)))) for one in shares]
-            fork_of: list[Forked[Any]] = [forks[at % len(forks)] for at in positions]
-            for done, samples in enumerate(self._waiting, self._total - len(self._waiting)):
-                progress = partial(note_progress, "Reading the runs", done, self._total)
-                progress()
-                yield [(at, key, self._received(fork_of[at], at, progress)) for at, key in samples]
-            progress = partial(note_progress, "Summing up the runs")
-            self.results = [fork_of[at].take(partial(progress, at, len(positions))) for at in positions]
+            forks = [ForkedIterator(self._messages(share)) for share in shares]
+            for forked in forks:
+                stack.callback(forked.close)
+            messages: list[Iterator[Any]] = [forks[at % len(forks)] for at in positions]
+            for samples in self._waiting:
+                yield [(at, key, self._received(messages[at], at)) for at, key in samples]
+            self.results = list(map(next, messages))
+
+    def read_to_end(self) -> list[Result]:
+        """Read every round without looking at its items, and return `results`."""
+        deque((item for turns in self for _, _, items in turns for item in items), maxlen=0)
+        return self.results
 
     def _messages(self, share: range) -> Iterator[list[Item] | SampleSummary | Result]:
         for samples in self._waiting:
@@ -83,7 +84,7 @@ class Rounds(Generic[Item, Result]):
                     yield self._readers[at].summary_of(key)
         yield from map(self._end_run, share)
 
-    def _received(self, forked: Forked[Any], position: int, progress: Callable[[], None]) -> Iterator[Item]:
-        while not isinstance(message := forked.take(progress), SampleSummary):
+    def _received(self, messages: Iterator[Any], position: int) -> Iterator[Item]:
+        while not isinstance(message := next(messages), SampleSummary):
             yield from message
         self._readers[position].adopt(message)

@@ -76,7 +76,7 @@ class RunReader:
         """Yield the same as `attempts`, without the failed attempts."""
         return (attempt for attempt in self.attempts(samples, splits) if isinstance(attempt, ExplainedCall))
 
-    def read_all(self, samples: Iterable[str] | None = None, splits: SplitCache | None = None) -> "RunReader":
+    def read(self, samples: Iterable[str] | None = None, splits: SplitCache | None = None) -> "RunReader":
         """Read the same as `attempts` for the totals alone, and return this reader."""
         for _ in self.attempts(samples, splits):
             pass
@@ -157,7 +157,7 @@ def sample_keys(run: Run) -> list[str]:
 
 def totals(run: Run, prices: Prices | None = None) -> Totals:
     """Return the totals and the gaps of the whole run."""
-    return RunReader(run, prices).read_all().totals()
+    return RunReader(run, prices).read().totals()
 
 
 def costs_alone(run: Run, samples: Iterable[str], prices: Prices | None = None) -> dict[str, float | None]:
@@ -166,7 +166,7 @@ def costs_alone(run: Run, samples: Iterable[str], prices: Prices | None = None) 
     Use this to compare runs on the samples that they share, so that the same sample fills the cache in each.
     """
     reader, wanted = RunReader(run, prices), set(samples)
-    reader.read_all(key for key in sample_keys(run) if key in wanted)
+    reader.read(key for key in sample_keys(run) if key in wanted)
     return {key: sample.cost_alone for key, sample in reader.by_sample.items()}
 
 

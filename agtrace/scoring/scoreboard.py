@@ -1,6 +1,5 @@
 """This module compares the runs of one task in score, tokens, cost and time, ready for the views."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -15,7 +14,7 @@ from agtrace.scoring.differences import Difference, differences
 from agtrace.scoring.pairing import Pairing, UsageDifference, usage_differences
 from agtrace.scoring.ranking import Ranking, rank, runs_to_rank
 from agtrace.scoring.scores import Scores, judged_keys, score_runs
-from agtrace.scoring.standing import COST, MEASURES, Measure, Standing, StandingBuilder, UnscoredStanding
+from agtrace.scoring.standing import COST, MEASURES, Measure, Standing, StandingBuilder, StandingMaker
 from agtrace.task_registry import is_from_file, trusted_file
 from agtrace.task_support.protocol import Options
 
@@ -115,17 +114,17 @@ class ScoreboardBuilder:
                 subsets[side].append(keys[at] & keys[own])
         self._readers, self._builders = readers, list(map(StandingBuilder, readers, subsets))
 
-    def end_run(self, position: int) -> UnscoredStanding:
+    def end_run(self, position: int) -> StandingMaker:
         """Return what the scoreboard needs of one run, once it has been read to its end."""
-        return self._builders[position].unscored()
+        return self._builders[position].maker()
 
     def scoreboard(
-        self, unscored: Sequence[UnscoredStanding], scored: Sequence[Scores], metric: str | None = None
+        self, makers: Sequence[StandingMaker], scored: Sequence[Scores], metric: str | None = None
     ) -> Scoreboard:
         """Return the scoreboard, given what `end_run` returned for each run, and its scores."""
         runs = [
-            standing(scores, reader.by_sample)
-            for standing, scores, reader in zip(unscored, scored, self._readers, strict=True)
+            make(scores, reader.by_sample)
+            for make, scores, reader in zip(makers, scored, self._readers, strict=True)
         ]
         return Scoreboard(
             runs,
@@ -144,7 +143,7 @@ def read_scoreboard(
     metric: str | None = None,
     *,
     is_baseline_named: bool = False,
-    on_cores: bool = False,
+    may_fork: bool = False,
 ) -> Scoreboard:
     """Read each run once, score it, and return the scoreboard. `baseline` is a position among the runs."""
     readers = [RunReader(run, prices) for run in runs]
@@ -153,13 +152,8 @@ def read_scoreboard(
     def read_sample(position: int, key: str) -> Iterator[None]:
         return (None for _ in readers[position].attempts([key]))
 
-    @cache
-    def read() -> list[UnscoredStanding]:
-        rounds = Rounds(readers, read_sample, builder.end_run, on_cores=on_cores)
-        deque((item for turns in rounds for _, _, items in turns for item in items), maxlen=0)
-        return rounds.results
-
+    read_once = cache(Rounds(readers, read_sample, builder.end_run, may_fork=may_fork).read_to_end)
     if any(is_from_file(run) and not trusted_file(run) for run in runs):
-        read()  # stored scores are checked against how each sample ended
-    scored = score_runs(runs, options, before_scoring=read)
-    return builder.scoreboard(read(), scored, metric)
+        read_once()  # stored scores are checked against how each sample ended
+    scored = score_runs(runs, options, before_scoring=read_once)  # so that a wrong option is refused first
+    return builder.scoreboard(read_once(), scored, metric)

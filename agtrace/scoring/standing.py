@@ -199,8 +199,8 @@ class Standing:
         return Spending(found.value, found.low, found.high)
 
 
-UnscoredStanding = Callable[[Scores, Mapping[str, Totals]], Standing]
-"""It gives a run's standing when called with its scores and the totals of its samples."""
+StandingMaker = Callable[[Scores, Mapping[str, Totals]], Standing]
+"""A StandingMaker holds what a run used. Given its scores and its samples' totals, it makes a standing."""
 
 
 class StandingBuilder:
@@ -217,8 +217,8 @@ class StandingBuilder:
         self._last_tools: dict[str, set[str]] = {}
         reader.listeners.append(self._add)
 
-    def unscored(self) -> UnscoredStanding:
-        """Return the standing of the run without its scores, once all of it has been read."""
+    def maker(self) -> StandingMaker:
+        """Return what makes the run's standing, once all of it has been read."""
         reader, excused = self._reader, self._excused_gaps()
         totals = reader.totals()
         return partial(

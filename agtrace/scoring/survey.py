@@ -17,7 +17,7 @@ from agtrace.explain.pairs import PairDiffs, SampleTally, furthest_above_baselin
 from agtrace.explain.rounds import Item, Rounds, Turn
 from agtrace.scoring.scoreboard import Scoreboard, ScoreboardBuilder
 from agtrace.scoring.scores import ScoredSample, Scores, scorable, score_runs
-from agtrace.scoring.standing import UnscoredStanding
+from agtrace.scoring.standing import StandingMaker
 from agtrace.scoring.statistics import FRACTION
 from agtrace.task_support.protocol import Options
 
@@ -30,7 +30,7 @@ class _ReadRun(NamedTuple):
 
     findings: RunFindings
     side: SideSummary | None
-    standing: UnscoredStanding | None
+    standing: StandingMaker | None
 
 
 class Survey:
@@ -64,7 +64,7 @@ class Survey:
         self._runs = runs
         self._diffs = PairDiffs([analysis.reader for analysis in self.analyses], self.pairs)
         self._read: list[_ReadRun] = []
-        self._is_large = False
+        self._is_worth_processes = False
         self._against_baseline: dict[int, Diff] = {}
         self._scored = {
             (position, sample.record.key): sample
@@ -92,12 +92,12 @@ class Survey:
                 else:
                     yield item
 
-        rounds = Rounds([one.reader for one in self.analyses], read_sample, self._end_run, on_cores=True)
+        rounds = Rounds([one.reader for one in self.analyses], read_sample, self._end_run, may_fork=True)
         for turns in rounds:
             yield [(position, key, without_tally(position, items)) for position, key, items in turns]
             self._diffs.end_round(tallies)
             tallies.clear()
-        self._read, self._is_large = rounds.results, rounds.are_worth_processes
+        self._read, self._is_worth_processes = rounds.results, rounds.are_worth_processes
 
     def _end_run(self, position: int) -> _ReadRun:
         builder = self._builder if position in self.scores else None
@@ -106,7 +106,7 @@ class Survey:
 
     def diffs(self) -> Iterator[tuple[int, int, Diff | NothingSharedError]]:
         """Yield the positions of A and B for each of `pairs`, with their diff or why there is none."""
-        diffs = self._diffs.diffs([run.side for run in self._read], on_cores=self._is_large)
+        diffs = self._diffs.diffs([run.side for run in self._read], may_fork=self._is_worth_processes)
         for (a, b), found in zip(self.pairs, diffs, strict=True):
             if isinstance(found, Diff) and b == self.baselines.get(a):
                 self._against_baseline[a] = _without_texts(found)
@@ -149,8 +149,8 @@ class Survey:
     @cached_property
     def scoreboard(self) -> Scoreboard | None:
         """Return the scoreboard, or None if no run could be scored."""
-        unscored = [run.standing for run in self._read if run.standing]
-        return self._builder.scoreboard(unscored, list(self.scores.values())) if self._builder else None
+        makers = [run.standing for run in self._read if run.standing]
+        return self._builder.scoreboard(makers, list(self.scores.values())) if self._builder else None
 
     @property
     def first_to_compare(self) -> int:

@@ -1,7 +1,7 @@
 import json
 
 from tests.explain.commands import invoker, prose, three_frameworks
-from tests.explain.runs import program_run, search
+from tests.explain.runs import program_run, search, system, task_run
 
 
 def test_runs_are_listed_by_task_against_the_baseline(tmp_path):
@@ -34,3 +34,12 @@ def test_a_damaged_run_does_not_hide_the_others(tmp_path):
 def test_an_empty_store_says_how_to_start(tmp_path):
     assert "agtrace record" in invoker(tmp_path)("ls")
     assert json.loads(invoker(tmp_path)("ls", "--json")) == {"runs": []}
+
+
+def test_no_run_is_compared_with_a_baseline_that_is_damaged_in_a_sample_of_its_own(tmp_path):
+    task_run(tmp_path, "plain", {"s": search(), "t": search()}, about={"baseline": True})
+    task_run(tmp_path, "heavy", {"s": search(system("Answer in one sentence."))})
+    (tmp_path / "plain" / "errand" / "t.yaml").write_text("version https://git-lfs.github.com/spec/v1\n")
+    screen = invoker(tmp_path)("ls", status=2)
+    assert "heavy" in screen
+    assert "instructions" not in screen

@@ -14,7 +14,7 @@ def call(at, seconds, status=200):
 
 def times_of(tmp_path, *calls):
     run = stored_run(tmp_path, "a", ["yes"], calls=lambda _: calls)
-    return RunReader(run).read_all().times["000-0"]
+    return RunReader(run).read().times["000-0"]
 
 
 def test_calls_made_at_once_count_once_in_the_model_time(tmp_path):

@@ -17,7 +17,7 @@ def asked(key, cached=0, started=0.0, seconds=0.0, opening=LONG, **more):
 
 
 def costs(run):
-    return {key: sample.cost_alone for key, sample in RunReader(run).read_all().by_sample.items()}
+    return {key: sample.cost_alone for key, sample in RunReader(run).read().by_sample.items()}
 
 
 def test_it_is_the_bill_of_a_run_that_had_the_cache_to_itself(tmp_path):

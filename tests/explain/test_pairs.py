@@ -33,15 +33,15 @@ def assert_same_diffs(*runs):
     together = pairs.PairDiffs(readers, positions)
 
     def read_sample(position, key):
-        readers[position].read_all([key])
+        readers[position].read([key])
         yield together.end_sample(position, key)
 
-    rounds = Rounds(readers, read_sample, together.end_run, on_cores=False)
+    rounds = Rounds(readers, read_sample, together.end_run, may_fork=False)
     for turns in rounds:
         together.end_round({position: tally for position, _, (tally,) in turns})
     alone = (diff(runs[a], runs[b]) for a, b in positions)
     expected = [replace(found, new_framework_text=(), new_unplaced_text=()) for found in alone]
-    assert list(together.diffs(rounds.results, on_cores=False)) == expected
+    assert list(together.diffs(rounds.results, may_fork=False)) == expected
     assert pickle.loads(pickle.dumps(expected)) == expected  # or a process's work would be done again
 
 

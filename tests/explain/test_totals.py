@@ -46,7 +46,7 @@ def test_one_model_without_a_price_leaves_the_run_without_one(tmp_path):
 
 def test_samples_sum_to_the_run_and_agree_with_the_explained_calls(tmp_path):
     run = task_run(tmp_path, "run", {"one": search(), "two": search(answer_call=False)}, replies="scripted")
-    by_sample, explained = RunReader(run).read_all().by_sample, ExplainedRun(run)
+    by_sample, explained = RunReader(run).read().by_sample, ExplainedRun(run)
     assert {key: found.calls for key, found in by_sample.items()} == {"one": 2, "two": 1}
     assert sum(found.input_tokens for found in by_sample.values()) == explained.input_tokens
     assert (totals(run).basis, totals(run).cost) == ("scripted", explained.cost)

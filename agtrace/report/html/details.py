@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from agtrace.explain.analysis import CallInContext, RunAnalysis
+from agtrace.explain.analysis import CallInContext
 from agtrace.explain.calls import FailedAttempt
+from agtrace.explain.parallel import shared_number
 from agtrace.otel.spans import read_spans
 from agtrace.redaction.redactor import Redactor
 from agtrace.report import words
@@ -37,38 +38,6 @@ class _CallDetails(NamedTuple):
     request: list[str] | None
 
 
-class _Describer:
-    """A _Describer describes one run's calls, perhaps in another process. It stores nothing.
-
-    It leaves out only what `RunDetails` is sure to refuse, so running ahead does not change the page.
-    """
-
-    def __init__(self, analysis: RunAnalysis, records: Records, most_calls: int) -> None:
-        self._splitter, self._records, self._calls_left = analysis.splitter, records, most_calls
-        # A raw request holds settings that no prompt shows, and another tool may have left secrets in them.
-        self._requests = RequestCutter(Redactor() if analysis.run.kind == "imported" else None)
-
-    def describe(self, attempts: Iterator[CallInContext | FailedAttempt]) -> Iterator[_CallDetails | None]:
-        prompts = PromptDescriber(self._splitter)
-        for attempt in attempts:
-            self._calls_left -= 1
-            if self._calls_left < 0 or not self._has_room("call"):
-                yield None
-                continue
-            explained = attempt.explained if isinstance(attempt, CallInContext) else attempt
-            # A call that was read from a trace has only the request that agtrace made up from its span.
-            has_request = (exchange := explained.call.exchange).span_lacks is None
-            yield _CallDetails(
-                call_record(attempt),
-                prompts.describe(explained) if self._has_room("prompt") else None,
-                has_request,
-                self._requests.cut(exchange) if has_request and self._has_room("raw request") else None,
-            )
-
-    def _has_room(self, thing: str) -> bool:
-        return self._records.fullness < _FULLNESS_LIMITS[thing]
-
-
 class RunDetails:
     """RunDetails are one run's samples, calls and spans, as they are stored in the page."""
 
@@ -79,7 +48,30 @@ class RunDetails:
         self.seen: Counter[str] = Counter()
         self.stored: Counter[str] = Counter()
         """How many of each thing in `_FULLNESS_LIMITS` the page holds, out of those `seen`."""
+        self._stored_calls = shared_number()
         self._prompts, self._requests = PromptStore(records), SequenceStore(records, records.text)
+        # A raw request holds settings that no prompt shows, and another tool may have left secrets in them.
+        self._cutter = RequestCutter(Redactor() if self.run.kind == "imported" else None)
+
+    def describe(self, attempts: Iterator[CallInContext | FailedAttempt]) -> Iterator[_CallDetails | None]:
+        """Yield the details of each of a sample's calls, or None for one that has no room.
+
+        This may run ahead in another process. Room only shrinks, so it omits nothing that would be stored.
+        """
+        prompts = PromptDescriber(self._analysis.splitter)
+        for attempt in attempts:
+            if not self._has_room("call"):
+                yield None
+                continue
+            explained = attempt.explained if isinstance(attempt, CallInContext) else attempt
+            # A call that was read from a trace has only the request that agtrace made up from its span.
+            has_request = (exchange := explained.call.exchange).span_lacks is None
+            yield _CallDetails(
+                call_record(attempt),
+                prompts.describe(explained) if self._has_room("prompt") else None,
+                has_request,
+                self._cutter.cut(exchange) if has_request and self._has_room("raw request") else None,
+            )
 
     def store_sample(
         self, key: str, described: Iterator[_CallDetails | None], limits: dict[str, float]
@@ -88,7 +80,8 @@ class RunDetails:
         runs, calls = len(self._survey.analyses), []
         is_listed = self._admit("sample", _FULLNESS_LIMITS, self.stored["sample"] < MAX_SAMPLES // runs)
         for call in described:
-            if self._admit("call", limits, is_listed and call is not None) and call:
+            if self._admit("call", limits, is_listed) and call:
+                self._stored_calls[0] += 1
                 calls.append(self._records.add("calls", self._call(call, limits)))
         if is_listed:
             self._records.add("samples", self._sample(key, calls))
@@ -111,9 +104,14 @@ class RunDetails:
                 self._records.add("spans", record)
         self.seen["span"] += sum(1 for _ in spans)
 
+    def _has_room(self, thing: str, limits: dict[str, float] = _FULLNESS_LIMITS) -> bool:
+        if thing == "call" and self._stored_calls[0] >= MAX_CALLS // len(self._survey.analyses):
+            return False
+        return self._records.fullness < limits[thing]
+
     def _admit(self, thing: str, limits: dict[str, float], is_wanted: bool = True) -> bool:
         """Count one more of a thing, and return whether it is to be stored."""
-        has_room = is_wanted and self._records.fullness < limits[thing]
+        has_room = is_wanted and self._has_room(thing, limits)
         self.seen[thing] += 1
         self.stored[thing] += has_room
         return has_room
@@ -154,8 +152,7 @@ class RunDetails:
 def store_samples(survey: Survey, records: Records) -> list[RunDetails]:
     """Read every sample of the survey. The runs take turns, so that a full page holds some of each."""
     details = [RunDetails(survey, position, records) for position in range(len(survey.analyses))]
-    describers = [_Describer(one, records, MAX_CALLS // len(details)) for one in survey.analyses]
-    for turns in survey.rounds(lambda position, attempts: describers[position].describe(attempts)):
+    for turns in survey.rounds(lambda position, attempts: details[position].describe(attempts)):
         for done, (position, key, described) in enumerate(turns):
             details[position].store_sample(key, described, _fair_limits(records, len(turns) - done))
     return details

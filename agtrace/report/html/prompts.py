@@ -51,7 +51,7 @@ class PromptDetails(NamedTuple):
 
 
 class PromptDescriber:
-    """A PromptDescriber describes one sample's prompts. Blocks that the last one began with take no time."""
+    """A PromptDescriber describes one sample's prompts, and reuses the blocks of a repeated start."""
 
     def __init__(self, splitter: PieceSplitter) -> None:
         self._splitter = splitter

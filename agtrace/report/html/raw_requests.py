@@ -16,7 +16,7 @@ _CHUNK_END = re.compile(r'[\[,](?=\s*\{\s*")|\],(?=\s*")')
 
 
 class RequestCutter:
-    """A RequestCutter cuts one run's requests in order. The start that the last one had takes no time."""
+    """A RequestCutter cuts one run's requests in order, and reuses the chunks of a repeated start."""
 
     def __init__(self, redactor: Redactor | None) -> None:
         self._redactor = redactor

@@ -1,7 +1,6 @@
 """This module stores a page's data as gzipped JSON lines, with each distinct text once."""
 
 import base64
-import mmap
 import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -9,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import orjson
 
+from agtrace.explain.parallel import shared_number
 from agtrace.providers.overlap import common_prefix
 from agtrace.report.text import printable
 
@@ -32,7 +32,7 @@ class Records:
         self._unpacked = 0
         self._sizes: Counter[str] = Counter()
         self._known: dict[int, int] = {}
-        self._fullness = memoryview(mmap.mmap(-1, 8)).cast("d")  # a forked process sees this change
+        self._fullness = shared_number()  # so that the processes which describe calls know when to stop
 
     @property
     def fullness(self) -> float:
@@ -71,7 +71,7 @@ class Records:
 
 
 class SequenceStore(Generic[T]):
-    """A SequenceStore stores lists, such as a prompt's blocks. What the last one began with takes no time."""
+    """A SequenceStore stores lists, such as a prompt's blocks, without going over a repeated start again."""
 
     def __init__(self, records: Records, store_item: Callable[[T], int]) -> None:
         self._records, self._store_item = records, store_item
