@@ -19,7 +19,8 @@ from agtrace.blame.search import PlacedText, place_in, read_source_files, store_
 from agtrace.blame.texts import DistinctTexts
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.files import whole_lines
-from agtrace.cassettes.interaction import from_interaction, parse_line
+from agtrace.cassettes.interaction import from_interaction
+from agtrace.cassettes.long_lines import LineParser
 from agtrace.cassettes.run import Run
 
 _POLL_SECONDS = 0.05
@@ -50,7 +51,7 @@ def _follow(run: Run, scratch: Path, ended: threading.Event) -> list[PlacedText]
 
     def exchanges(cassette: BinaryIO) -> Iterator[Exchange]:
         nonlocal notes_size
-        has_ended = False
+        has_ended, parse = False, LineParser().parse
         while not has_ended:
             has_ended = ended.wait(_POLL_SECONDS)
             # Removing a secret that was learnt late replaces the file.
@@ -59,9 +60,7 @@ def _follow(run: Run, scratch: Path, ended: threading.Event) -> list[PlacedText]
             is_same_code = (notes_size == size_before and not has_ended) or sources.is_current()
             if not (is_same_file and is_same_code and run.reopened().files == [path]):
                 raise _OutdatedError
-            yield from (
-                from_interaction(parse_line(line)) for line in whole_lines(cassette) if line[:1] == b"-"
-            )
+            yield from (from_interaction(parse(line)) for line in whole_lines(cassette) if line[:1] == b"-")
 
     with path.open("rb", buffering=_BUFFER_BYTES) as cassette:
         return list(place_in(DistinctTexts().in_sample(exchanges(cassette)), sources))
