@@ -37,13 +37,18 @@ class Rounds(Generic[Item, Result]):
         may_fork: bool,
     ) -> None:
         self._readers, self._read_sample, self._end_run = readers, read_sample, end_run
-        self._processes = processes_for(len(readers)) if may_fork else 1
+        self._may_fork = may_fork
         self._waiting = deque(
             [(at, key) for at, key in enumerate(keys) if key is not None]
             for keys in zip_longest(*(sample_keys(reader.run) for reader in readers))
         )
         self.results: list[Result] = []
         """What `end_run` returned for each run, after the last round."""
+
+    @property
+    def _processes(self) -> int:
+        """Ask anew each time, since a user's scorer may have started a thread by now."""
+        return processes_for(len(self._readers)) if self._may_fork else 1
 
     @property
     def are_worth_processes(self) -> bool:
@@ -60,8 +65,10 @@ class Rounds(Generic[Item, Result]):
             self.results = list(map(self._end_run, positions))
             return
         with contextlib.ExitStack() as stack:
-            shares = (positions[first :: self._processes] for first in range(self._processes))
-            forks = [ForkedIterator(self._messages(share)) for share in shares]
+            processes = self._processes
+            forks = [
+                ForkedIterator(self._messages(positions[first::processes])) for first in range(processes)
+            ]
             for forked in forks:
                 stack.callback(forked.close)
             messages: list[Iterator[Any]] = [forks[at % len(forks)] for at in positions]

@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from agtrace.explain.parallel import in_parallel
+from benchmarks.speed.task_runs import write_pair
 
 PROGRAM = """
 parent = os.getpid()
@@ -73,3 +74,23 @@ progress.CURRENT_LINE.set(progress.ProgressLine())
 list(in_parallel([lambda: progress.note_progress("Reading b", 7, 9), lambda: None]))
 """
     assert run(program).stderr.count("agtrace: Reading b: 7 of 9") == 1
+
+
+@needs_two_cores
+@pytest.mark.parametrize("starts_thread", [True, False])
+def test_rounds_are_not_forked_if_a_thread_has_started_since_they_were_made(tmp_path, starts_thread):
+    runs = [str(run / "custom") for run in write_pair(tmp_path, 120)]
+    program = f"""
+import pathlib, threading
+from agtrace.cassettes.run import Run
+from agtrace.explain.rounds import Rounds
+from agtrace.explain.run import RunReader
+
+readers = [RunReader(Run.at(pathlib.Path(path))) for path in {runs!r}]
+read_sample = lambda at, key: (None for _ in readers[at].attempts([key]))
+rounds = Rounds(readers, read_sample, lambda _: os.getpid(), may_fork=True)
+if {starts_thread}:
+    threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+print(rounds.read_to_end() == [os.getpid()] * 2)
+"""
+    assert run(program).stdout == f"{starts_thread}\n"
