@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.explain.agents import Agent, AgentSum
@@ -81,7 +83,7 @@ class RunAnalysis:
 
     def read_sample(self, key: str) -> Iterator[CallInContext | FailedAttempt]:
         """Yield the attempts of one sample. Read each sample once, in the run's order."""
-        latest: dict[tuple[str, int], ExplainedCall] = {}
+        latest: LRUCache[tuple[str, int], ExplainedCall] = LRUCache(_REMEMBERED_CALLS)
         for attempt in self.reader.attempts([key]):
             self._savings.add(attempt)
             if isinstance(attempt, FailedAttempt):
@@ -90,11 +92,10 @@ class RunAnalysis:
             agent = self._agents.add(attempt)
             self._spending[agent].add(attempt)
             conversation, of_agent = ("conversation", attempt.conversation), ("agent", agent)
-            in_conversation, by_agent = latest.pop(conversation, None), latest.pop(of_agent, None)
-            yield CallInContext(attempt, agent, in_conversation or by_agent, self.splitter)
+            yield CallInContext(
+                attempt, agent, latest.get(conversation) or latest.get(of_agent), self.splitter
+            )
             latest[conversation] = latest[of_agent] = attempt
-            while len(latest) > _REMEMBERED_CALLS:
-                del latest[next(iter(latest))]
 
     def findings(self) -> RunFindings:
         """Return the findings, once every sample has been read. Pricing the savings reads the run again."""

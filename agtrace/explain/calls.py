@@ -227,15 +227,6 @@ def _provider_part(kind: Kind, description: str, tokens: int, resent: bool, infe
     return Part(kind, "provider", tokens, description, resent=resent, inferred=inferred)
 
 
-def _inferred(part: Part, tokens: int) -> Part:
-    """Return the part with a size from the bill. This is several times faster than `_replace`."""
-    return Part(part.kind, part.origin, tokens, part.text, part.source, part.name, part.resent, inferred=True)
-
-
-def _resent(part: Part) -> Part:
-    return Part(part.kind, part.origin, part.tokens, part.text, part.source, part.name, resent=True)
-
-
 def _too_deep(value: Any, room: int = MAX_NESTING) -> bool:
     """Return whether a value is nested too deeply to be written out as JSON again."""
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
@@ -259,7 +250,9 @@ class SplitCache:
     def add(self, piece: Piece, parts: tuple[Part, ...]) -> _Split:
         """Remember the parts of a piece, and return them as `get` will."""
         self._characters += len(piece.text) + 500
-        split = [(hash((part.kind, part.name, part.text)), part, _resent(part)) for part in parts]
+        split = [
+            (hash((part.kind, part.name, part.text)), part, part._replace(resent=True)) for part in parts
+        ]
         self._known[piece] = split
         return split
 
@@ -395,7 +388,7 @@ class CallExplainer:
                     self._most_sent[key] = times
                 part = fresh if is_fresh or is_tool_work(piece) else resent
                 if sizes and sizes[position] != part.tokens:
-                    part = _inferred(part, sizes[position])
+                    part = part._replace(tokens=sizes[position], inferred=True)
                 if part.tokens or piece.kind not in WITHOUT_TEXT:
                     parts.append(part)
         cut.resent_tokens += sum(part.tokens for part in parts[first_new:] if part.resent)

@@ -37,8 +37,7 @@ class SharedLog:
         """Return the records that any process has added since the last call."""
         offset = self._offset
         try:
-            # Every request asks, and the file seldom exists. Catching that as an error takes longer.
-            if not os.access(self._path, os.F_OK) or os.stat(self._path).st_size <= offset:  # noqa: PTH116
+            if os.stat(self._path).st_size <= offset:  # noqa: PTH116
                 return []
             with open(self._path, "rb") as file:  # noqa: PTH123
                 file.seek(offset)

@@ -52,8 +52,6 @@ class AutomaticCache:
     def _cached_blocks(self, keys: Sequence[int], now: float) -> tuple[int, int]:
         """Return how many of the first blocks have not expired, and how many of those can be read yet."""
         unexpired = bisect_left(keys, True, key=lambda key: not self._is_kept(key, now))
-        if not self._has_times:
-            return unexpired, unexpired
         return unexpired, bisect_left(keys, True, hi=unexpired, key=lambda key: self._is_pending(key, now))
 
     def _is_kept(self, key: int, now: float) -> bool:

@@ -48,7 +48,7 @@ class RunDetails:
         self.seen: Counter[str] = Counter()
         self.stored: Counter[str] = Counter()
         """How many of each thing in `_FULLNESS_LIMITS` the page holds, out of those `seen`."""
-        self._stored_calls = shared_number()
+        self._stored_calls = shared_number()  # `stored["call"]`, where a forked `describe` can see it
         self._prompts, self._requests = PromptStore(records), SequenceStore(records, records.text)
         # A raw request holds settings that no prompt shows, and another tool may have left secrets in them.
         self._cutter = RequestCutter(Redactor() if self.run.kind == "imported" else None)

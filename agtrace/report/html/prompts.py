@@ -34,8 +34,8 @@ def heading(piece: SplitPiece) -> str:
     return elided(f"{what}: {piece.name}" if piece.name else what, 100)
 
 
-class Block(NamedTuple):
-    """A Block is one message, tool call, tool result or schema. Its parts' texts join up to its text."""
+class ShownBlock(NamedTuple):
+    """A ShownBlock is one message, tool call, tool result or schema. Its parts' texts join up to its text."""
 
     piece: SplitPiece
     remark: str
@@ -44,7 +44,7 @@ class Block(NamedTuple):
 class PromptDetails(NamedTuple):
     """PromptDetails are a call's prompt and reply, ready to be stored."""
 
-    blocks: list[Block]
+    blocks: list[ShownBlock]
     said: list[tuple[str, str]]
     """What each text of the reply is, with that text."""
     facts: dict[str, object]
@@ -56,7 +56,7 @@ class PromptDescriber:
     def __init__(self, splitter: PieceSplitter) -> None:
         self._splitter = splitter
         self._pieces: list[SplitPiece] = []
-        self._blocks: list[Block] = []
+        self._blocks: list[ShownBlock] = []
         self._remarks: dict[int, str] = {}
 
     def describe(self, attempt: ExplainedCall | FailedAttempt) -> PromptDetails:
@@ -66,7 +66,7 @@ class PromptDescriber:
         for piece in pieces[len(blocks) :]:
             if (key := hash((piece.kind, piece.name, piece.text))) not in self._remarks:
                 self._remarks[key] = _remark(call, piece)
-            blocks.append(Block(piece, self._remarks[key]))
+            blocks.append(ShownBlock(piece, self._remarks[key]))
         self._pieces, self._blocks = pieces, blocks
         said = [
             ("reasoning", reply.reasoning),
@@ -104,7 +104,7 @@ class PromptStore:
         }
 
 
-def _store_block(block: Block, records: Records) -> int:
+def _store_block(block: ShownBlock, records: Records) -> int:
     piece = block.piece
     references = tuple([_store_part(part, records) * 2 + part.resent for part in piece.parts])
 
