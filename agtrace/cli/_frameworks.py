@@ -19,6 +19,7 @@ from agtrace.adapters.registry import (
 )
 from agtrace.billing.prices import Prices
 from agtrace.billing.tokens import tokenizer
+from agtrace.cassettes.manifest import HASH_SEED
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.store import Store
 from agtrace.cli._shared import say
@@ -37,6 +38,7 @@ from agtrace.runner.environments.choosing import may_have_own
 from agtrace.runner.grid import plan_grid
 from agtrace.runner.model import Model
 from agtrace.runner.plan import SamplePlan
+from agtrace.runner.pool import prepare_workers
 from agtrace.task_registry import trusting
 
 
@@ -104,6 +106,7 @@ def record(
                 f"{label}: the adapter has changed since this paid run began. The run keeps its old "
                 "behaviour, so that no call is paid for twice; --force records it afresh."
             )
+    prepare_workers(sum(not may_have_own(run.framework) for run in runs.values()), HASH_SEED)
     with ProgressBars(say) as bars, ThreadPoolExecutor(1) as idle:
         idle.submit(_prepare_table, models[0], prices)
         announce = partial(bars.announce, plan, models, len(frameworks))

@@ -126,11 +126,10 @@ def run_workers(
 
     No worker or working file outlives this call. With `isolated`, a worker and its children have no network.
     """
-    context = _context(sum(not environments[name].folder for name in jobs))
+    context = prepare_workers(sum(not environments[name].folder for name in jobs), hash_seed)
     workers, results = {}, {}
     with contextlib.ExitStack() as stack:
-        # multiprocessing has no other way to pass variables to a new interpreter.
-        with variables_set(PYTHONHASHSEED=str(hash_seed), PYTHONSAFEPATH="1"):
+        with _interpreter_variables(hash_seed):
             for name, job in jobs.items():
                 ours, theirs = context.Pipe()
                 scratch = stack.enter_context(scratch_folder())
@@ -173,12 +172,24 @@ def _serve(connection: Any, name: str, process: Any, coordinator: Coordinator) -
     return None
 
 
-def _context(workers: int) -> Any:
+def prepare_workers(workers: int, hash_seed: int) -> Any:
+    """Return the multiprocessing context for this many workers in agtrace's own environment.
+
+    Several are forked from one process, which starts to load now. Call this early, to work while it does.
+    """
     if workers <= 1 or "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([f"{__package__}.preload"])
-    return context
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload([f"{__package__}.preload"])
+    with _interpreter_variables(hash_seed):
+        forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
+
+
+def _interpreter_variables(hash_seed: int) -> contextlib.AbstractContextManager[None]:
+    """Set what a new interpreter reads as it starts. multiprocessing has no other way to pass variables."""
+    return variables_set(PYTHONHASHSEED=str(hash_seed), PYTHONSAFEPATH="1")
 
 
 @contextlib.contextmanager

@@ -13,8 +13,8 @@ _SHARED = (
     "agtrace.runner.scripted.server",
     "agtrace.otel.tracing",
     "httpcore2",
-    "openai.resources.chat",
-    "openai.resources.responses",
+    "openai.resources.chat.chat",
+    "openai.resources.responses.responses",
 )
 
 

@@ -1,4 +1,4 @@
-"""However a worker ends, it leaves no temporary folder behind."""
+"""Workers start with what they share already loaded, and leave no temporary folder however they end."""
 
 import os
 import signal
@@ -54,3 +54,16 @@ def test_an_ended_worker_leaves_no_folder(tmp_path, tmp_path_factory, framework,
     while list(temporary.glob("agtrace-*")) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert list(temporary.glob("agtrace-*")) == []
+
+
+def test_a_forked_worker_finds_the_openai_client_loaded(tmp_path):
+    program = """
+import pathlib, sys
+import agtrace.runner.preload, openai
+
+loaded, client = set(sys.modules), openai.OpenAI(api_key="none")
+client.chat.completions, client.responses
+pathlib.Path("late").write_text(" ".join(name for name in sys.modules.keys() - loaded if "openai" in name))
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert (tmp_path / "late").read_text() == ""
