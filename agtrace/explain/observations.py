@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from agtrace.billing.tokens.pieces import Piece
 
-_ACTION = re.compile(r'(?:^[ \t*]*Action ?\d*\**:[ \t*`]*|"action": ?")([\w.-]{1,100})', re.MULTILINE)
+# These two are for a text with a line break put before it. Searching for `^` is many times slower.
+_ACTION = re.compile(r'(?:\n[ \t*]*Action ?\d*\**:[ \t*`]*|"action": ?")([\w.-]{1,100})')
 _LABEL = re.compile(
-    r"^[ \t]*(?:(?:Observation ?\d*|Tool (?:result|output|response)):|<(?:observation|tool_response)>)",
-    re.MULTILINE | re.IGNORECASE,
+    r"\n[ \t]*(?i:(?:Observation ?\d*|Tool (?:result|output|response)):|<(?:observation|tool_response)>)"
 )
 _NEXT_STEP = re.compile(r"\n(?:Thought ?\d*:|Action ?\d*:)|</(?:observation|tool_response)>")
 _LONGEST_HEADING = 80
@@ -28,7 +28,7 @@ class ResultInText(NamedTuple):
 
 def action_in(text: str) -> str:
     """Return the last tool that a text calls with `Action:`, or nothing."""
-    return next(reversed(_ACTION.findall(text)), "") if "ction" in text else ""
+    return next(reversed(_ACTION.findall(f"\n{text}")), "") if "ction" in text else ""
 
 
 def observations_in(
@@ -43,21 +43,22 @@ def observations_in(
         return
     text, done = piece.text, 0
     starts, ends = (sorted(reply[side] for reply in replies) for side in (0, 1))
-    for label in _LABEL.finditer(text):
-        if label.start() < done:
+    for found in _LABEL.finditer(f"\n{text}"):
+        label, result = found.start(), found.end() - 1
+        if label < done:
             continue
-        tool = action_in(text[done : label.start()])
-        said_until = ends[at - 1] if (at := bisect_left(ends, label.start() + 1)) else -1
-        follows_reply = said_until >= done and not text[said_until : label.start()].strip()
+        tool = action_in(text[done:label])
+        said_until = ends[at - 1] if (at := bisect_left(ends, label + 1)) else -1
+        follows_reply = said_until >= done and not text[said_until:label].strip()
         if not (follows_reply or tool in actions or (tool and piece.kind == "assistant")):
-            if label.start() > _LONGEST_HEADING or not (turn := _turn_before(piece, prompt)):
-                done = label.end()
+            if label > _LONGEST_HEADING or not (turn := _turn_before(piece, prompt)):
+                done = result
                 continue
             tool = turn.name or action_in(turn.text)
-        next_reply = starts[at] if (at := bisect_left(starts, label.end())) < len(starts) else len(text)
-        next_step = _NEXT_STEP.search(text, label.end(), next_reply)
+        next_reply = starts[at] if (at := bisect_left(starts, result)) < len(starts) else len(text)
+        next_step = _NEXT_STEP.search(text, result, next_reply)
         done = next_step.start() if next_step else next_reply
-        yield ResultInText(said_until if follows_reply else label.start(), label.end(), done, tool)
+        yield ResultInText(said_until if follows_reply else label, result, done, tool)
 
 
 def _turn_before(piece: Piece, prompt: Sequence[Piece]) -> Piece | None:
