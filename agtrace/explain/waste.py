@@ -9,10 +9,10 @@ from agtrace.billing.tokens.family import texts_in
 from agtrace.cassettes.sources import Source
 from agtrace.explain.calls import ExplainedCall, FailedAttempt
 from agtrace.explain.copies import MOST_SEARCHED_FOR, SHORTEST_COPY, content_of, described_in, held_once
-from agtrace.explain.memo import remembered
 from agtrace.explain.parts import DESCRIBED, SCHEMAS, Kind, Part
 from agtrace.explain.prefixes import BreakSum, PrefixBreak
 from agtrace.explain.totals import Totals
+from agtrace.memo import remembered
 from agtrace.providers.prompt import ToolResult, ToolUse
 
 _FEWEST_DOUBLED_TOKENS = 8

@@ -17,7 +17,6 @@ from typing import Any
 
 import orjson
 
-from agtrace.billing.tokens import tokenizer
 from agtrace.cassettes.exchange import Exchange, RecordedRequest
 from agtrace.cassettes.interaction import HEADER, to_line
 from agtrace.cassettes.manifest import Manifest, Replies
@@ -113,7 +112,9 @@ def _parse(*runs: str) -> int:
 
 
 def _tokenise(turns: list[tuple[str, str]]) -> int:
-    return sum(tokenizer.count(said, CLAUDE) + tokenizer.count(result, CLAUDE) > 0 for said, result in turns)
+    import ctok
+
+    return sum(ctok.token_count(said) + ctok.token_count(result) > 0 for said, result in turns)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@ import importlib.util
 import sys
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from agtrace.billing.tokens import tokenizer, vocabularies
 from agtrace.billing.tokens.counting import count_calls
@@ -17,6 +19,11 @@ WEATHER = {"name": "weather", "description": "Look up the weather.", "input_sche
 CONVERSE = wire.INVOKE.format(f"us.anthropic.{MODEL}-20250929-v1:0").replace("/invoke", "/converse")
 VERTEX = f"https://aiplatform.googleapis.com/v1/projects/p/publishers/anthropic/models/{MODEL}@1:rawPredict"
 OPENROUTER = "https://openrouter.ai/api/v1/chat/completions"
+AWKWARD = [
+    *"aZs\u0434\u042f\u00e9\u0130 _(),.:\"'-=1\u0663\u00b2\n\t\u3002\uff0c\u6587\U0001f600\u2019\xa0",
+    *"\u0301\u0338\ufe0f\u200b\x00\x07\ue000\ufdd1",  # these join a neighbour, or are stripped
+    *["  ", "\n\n", "\r\n", "'s", "'ll", "THEY", "The", " the"],
+]
 
 
 def counted(**request):
@@ -80,22 +87,25 @@ def test_a_long_text_counts_the_same_in_chunks(monkeypatch):
     assert vocabularies.claude("3.0", scale=1).count(text) == whole
 
 
-def test_a_run_counts_each_text_once(monkeypatch):
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(AWKWARD), min_size=1).map("".join), st.sampled_from(["3.0", "4.7", "4.8"]))
+def test_counting_word_by_word_gives_what_ctok_gives_for_the_whole(text, version):
+    import ctok
+
+    frame = ctok.token_count("a", version) - 1
+    assert vocabularies.claude(version, scale=1).count(text) == ctok.token_count(text, version) - frame
+
+
+def test_a_text_that_changes_a_little_on_each_call_is_tokenised_only_where_it_is_new(monkeypatch):
     import ctok
 
     seen, real = [], ctok.token_count
     monkeypatch.setattr(ctok, "token_count", lambda text, version: seen.append(text) or real(text, version))
-    turns = [
-        {
-            "role": ("user", "assistant")[number % 2],
-            "content": f"Turn {number} of this test. " + "word " * 200,
-        }
-        for number in range(21)
-    ]
+    rules = "".join(f"Rule {number} is to file each quince under its own label.\n" for number in range(100))
     requests = (
-        {"model": MODEL, "system": "Be brief. " * 99, "messages": turns[:end]} for end in range(1, 22, 2)
+        {"model": MODEL, "system": f"The time is 10:{minute}.\n{rules}", "messages": TOKYO}
+        for minute in range(10, 30)
     )
-    list(count_calls(wire.exchange(wire.ANTHROPIC, request) for request in requests))
-    assert sorted(text for text in seen if len(text) > 100) == sorted(
-        ["Be brief. " * 99, *(turn["content"] for turn in turns)]
-    )
+    calls = list(count_calls(wire.exchange(wire.ANTHROPIC, request) for request in requests))
+    assert calls[-1].pieces[0].tokens == real(calls[-1].pieces[0].text, "3.0") - 7
+    assert 0 < sum(map(len, seen)) < len(rules)

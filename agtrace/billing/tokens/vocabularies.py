@@ -6,10 +6,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
+from agtrace.memo import remembered
+
 # Keyed by a hash of the text, so that no text is kept alive.
 _counts: dict[int, int] = {}
 _MOST_COUNTS = 80_000
 _GEMINI_BREAKS = re.compile(r"(\d|\n+| {2,}|_+|(?<![^\w\n])[^\w\s](?=[^\W\d_]))")
+# No token of Claude's goes on past the end of a word or a line. Base64 is left whole, as it never repeats.
+_CLAUDE_BREAKS = re.compile(r"""(?<=[A-Za-z\u0410-\u044f])(?=[ (),.:_"])|(?<=[!-~\u3002])(?=\n)""")
+_ONE_TOKEN_WORD = "a"
 _BETWEEN_WORDS = re.compile(r"(?<=[a-z]) (?=[a-z])")
 _CHUNK_CHARACTERS = 2**16
 
@@ -48,14 +53,28 @@ def _like_gemini(text: str) -> int:
 
 
 def _in_claude(version: str, text: str) -> int:
-    frame = _claude_frame(version)
-    return sum(_claude_message(version, chunk) - frame for chunk in _chunks(text))
+    """Count word by word, since ctok is slow, and new text is made mostly of words that it has seen."""
+    tokens, after_word = 0, _claude_words(version)
+    for chunk in _chunks(text):
+        first, *later = _CLAUDE_BREAKS.split(chunk)
+        tokens += 1 + _more_than_one_word(version, first) + sum(map(after_word, later))
+    return tokens
 
 
 @cache
-def _claude_frame(version: str) -> int:
-    """Return the tokens that ctok adds for the message around a text."""
-    return _claude_message(version, "a") - 1
+def _claude_words(version: str) -> Callable[[str], int]:
+    """Return a function that counts the text from one of `_CLAUDE_BREAKS` to the next."""
+    return remembered(lambda text: _more_than_one_word(version, _ONE_TOKEN_WORD + text))
+
+
+def _more_than_one_word(version: str, text: str) -> int:
+    """Return the tokens of a text less one. ctok itself counts a whole message."""
+    return _claude_message(version, text) - _one_word_message(version)
+
+
+@cache
+def _one_word_message(version: str) -> int:
+    return _claude_message(version, _ONE_TOKEN_WORD)
 
 
 def _claude_message(version: str, text: str) -> int:

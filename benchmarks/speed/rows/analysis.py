@@ -92,7 +92,7 @@ def claude(bench: Bench) -> Iterator[Line]:
     shutil.rmtree(store)
     for command in ("show", "whatif"):
         title, ours = f"`{command}` on a {calls}-call Claude session", results[command, 1].cpu
-        yield times(title, ours, "tokenising it", results["tokenising", 1].reported(), 3)
+        yield times(title, ours, "ctok on its text", results["tokenising", 1].reported(), 3)
         yield growth("on ten such sessions in one run", results[command, 10].cpu, calls, ours, 10)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
-from agtrace.explain.memo import remembered
 from agtrace.explain.savings.rule import Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.edits.results import unescaped
 from agtrace.explain.whatif.options import WhatIf
 from agtrace.explain.wording import largest_names, quoted
+from agtrace.memo import remembered
 
 
 class EscapedText(Rule):

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from agtrace.billing.prices import Prices
 from agtrace.explain.calls import ExplainedCall
 from agtrace.explain.copies import held_once
-from agtrace.explain.memo import remembered
 from agtrace.explain.savings.rule import Proposal, Rule
 from agtrace.explain.savings.saving import Saving
 from agtrace.explain.whatif.edits.results import unescaped, without_images
 from agtrace.explain.whatif.options import WhatIf
 from agtrace.explain.wording import largest_names
+from agtrace.memo import remembered
 
 _LARGE_TOKENS = 3000
 _TRIMMED_TOKENS = 2000

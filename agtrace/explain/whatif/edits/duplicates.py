@@ -9,8 +9,8 @@ from agtrace.explain.copies import (
     described_in,
     held_once,
 )
-from agtrace.explain.memo import remembered
 from agtrace.explain.whatif.blocks import PromptEdit, with_texts
+from agtrace.memo import remembered
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Prompt
 

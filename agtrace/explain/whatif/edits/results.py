@@ -6,8 +6,8 @@ from itertools import islice
 
 from agtrace.billing.tokens.families import model_and_family
 from agtrace.billing.tokens.family import texts_in
-from agtrace.explain.memo import remembered
 from agtrace.explain.whatif.blocks import PromptEdit, each_block, results_in, with_blocks, with_texts
+from agtrace.memo import remembered
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, Media, Prompt, Text, ToolResult
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from agtrace.cassettes.sources import Authored, Source, text_id
-from agtrace.explain.memo import remembered
 from agtrace.explain.whatif.blocks import PromptEdit, with_texts
+from agtrace.memo import remembered
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Prompt
 

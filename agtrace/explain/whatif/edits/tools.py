@@ -10,8 +10,8 @@ import orjson
 from cachetools import LRUCache
 
 from agtrace.cassettes.json_values import TOO_DEEP, compact, parse
-from agtrace.explain.memo import remembered
 from agtrace.explain.whatif.blocks import PromptEdit, each_block, with_blocks, with_texts
+from agtrace.memo import remembered
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, Prompt, Schema, ToolUse
 
