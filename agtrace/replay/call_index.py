@@ -13,6 +13,7 @@ from agtrace.progress import with_progress
 from agtrace.providers.registry import call_of
 from agtrace.replay.outline import Outline, outline_of, terms_in
 from agtrace.replay.player import Player
+from agtrace.replay.quotes import ReplyLines, goes_on_alike, last_quote
 from agtrace.replay.shared_files import SharedList, SharedTable, table_key, write_once
 
 _SHORTLIST = 16
@@ -38,7 +39,7 @@ def conversation_key(outline: Outline) -> int:
     return table_key("conversation", outline.system, outline.opening)
 
 
-def reply_keys(outline: Outline) -> list[int]:
+def _reply_keys(outline: Outline) -> list[int]:
     """Return the keys that the calls which follow one reply share."""
     keys = [table_key("id", reply_id) for reply_id in outline.ids]
     return [*keys, table_key("reply", outline.last_reply)] if outline.last_reply else keys
@@ -71,17 +72,35 @@ class CallIndex:
         """Return the numbers stored under a key, in order. `_write` and its helpers list the keys."""
         return self._keys[key]
 
+    def followers(self, now: Outline) -> Sequence[int]:
+        """Return the groups that follow the same reply as a request, be it a message or a quote in a text."""
+        found = [*map(self.find, _reply_keys(now)), self._quoting_alike(now)]
+        return min(filter(None, found), key=len, default=())
+
+    def _quoting_alike(self, now: Outline) -> Sequence[int]:
+        def quoting(ending: str) -> Sequence[int]:
+            return self.find(table_key("quote", ending))
+
+        if not self.find(table_key("quotes")) or not (quote := last_quote(now, quoting)):
+            return ()
+        numbers = quoting(quote)
+        return numbers if any(goes_on_alike(now, self.outline(number), quote) for number in numbers) else ()
+
     def _write(self) -> None:
         folder = self._player.scratch
         keys: defaultdict[int, list[int]] = defaultdict(list)
         latest_turns: list[int] = []
-        SharedList.write(folder / "outlines", self._outlines_to_store(keys, latest_turns))
+        replies = ReplyLines()
+        SharedList.write(folder / "outlines", self._outlines_to_store(keys, latest_turns, replies))
         outlines, repeats = SharedList(folder / "outlines"), Counter(latest_turns)
         groups: defaultdict[int, array[int]] = defaultdict(lambda: array("I"))
         terms_by_group = []
         for number, latest_turn in enumerate(latest_turns):
             self._add_details(keys, number)
             outline = Outline(*outlines[number])
+            if quote := last_quote(outline, replies.is_unique):
+                for key in (table_key("quotes"), table_key("quote", quote)):
+                    keys[key].append(number)
             # Earlier turns belong to earlier calls, so they are indexed only where nothing later will do.
             texts = (outline if repeats[latest_turn] > 1 else outline._replace(history=())).texts
             terms_by_group.append(array("I", terms_in(texts)))
@@ -95,7 +114,9 @@ class CallIndex:
         SharedTable.write(folder / "call-terms", groups.items())
         SharedTable.write(folder / "call-keys", keys.items())
 
-    def _outlines_to_store(self, keys: dict[int, list[int]], latest_turns: list[int]) -> Iterator[object]:
+    def _outlines_to_store(
+        self, keys: dict[int, list[int]], latest_turns: list[int], replies: ReplyLines
+    ) -> Iterator[object]:
         numbers: dict[int, int] = {}
         calls = keys[table_key("calls")]
         for position, exchange in enumerate(
@@ -104,10 +125,12 @@ class CallIndex:
             if not (call := call_of(exchange)):
                 continue
             outline = outline_of(call, self._player.masks)[0]
+            if outline.question:
+                replies.add(outline, call.reply.text)
             number = numbers.setdefault(whole := table_key(*outline), len(numbers))
             if number == len(latest_turns):
                 latest_turns.append(table_key(outline.last_reply, outline.news))
-                for key in (whole, *reply_keys(outline), table_key("question", outline.question)):
+                for key in (whole, *_reply_keys(outline), table_key("question", outline.question)):
                     keys[key].append(number)
                 keys[table_key("system", outline.system)].append(number)
                 yield tuple(outline)

@@ -1,9 +1,9 @@
 """This module pairs a changed model call with its recorded counterpart.
 
-A request is first compared with the recorded calls that follow the same reply, which it names by its text or
-its ids. If it quotes no reply, or none of those fits, it is compared with those that ask the same
-question, and then with all. The worker that asks and the order of asking decide only between calls that say
-the same, and between the turns of one conversation.
+A request is first compared with the recorded calls that follow the same reply, which it names by its text,
+by its ids or by quoting a line. If it quotes no reply, or none of those fits, it is compared with those that
+ask the same question, and then with all. The worker that asks and the order of asking decide only between
+calls that say the same, and between the turns of one conversation.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator, Sequence
 from agtrace.cassettes.exchange import Exchange
 from agtrace.errors import ReplayError
 from agtrace.providers.registry import call_of
-from agtrace.replay.call_index import CallIndex, Candidate, conversation_key, reply_keys
+from agtrace.replay.call_index import CallIndex, Candidate, conversation_key
 from agtrace.replay.likeness import (
     best_of,
     favours,
     is_edit_of,
     is_mix_of,
     is_same_agent,
+    later_turns,
     only_one_asks_for_summary,
     without_other_agents,
 )
@@ -51,7 +52,7 @@ class Drift:
         # Only a request with a recorded outline can be unchanged, so no other is parsed and compared whole.
         if self._index.find(table_key(*now)) and (position := self._player.take(request)) is not None:
             return position
-        followers = min(filter(None, map(self._index.find, reply_keys(now))), key=len, default=())
+        followers = self._index.followers(now)
         same_question = self._index.find(table_key("question", now.question)) if now.question else ()
         reasons = []
         for choose, among in (
@@ -116,6 +117,9 @@ class Drift:
         named = [one for one in possible if one.is_named]
         if len(named) == 1 and not self._is_played(named[0].number):
             return self._unless_mixed(now, named[0], shortlist)
+        later = later_turns(now, possible, self._is_played)
+        shortlist = [one for one in shortlist if one.number not in later]
+        possible = [one for one in possible if one.number not in later]
         tied = best_of(now, possible)
         best = min(tied, key=lambda one: len(words_in(one.outline.texts)))
         if self._is_played(best.number):  # a request with more history than was recorded holds earlier calls

@@ -1,7 +1,7 @@
 """This module compares a new request with recorded calls, by their outlines."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 from agtrace.replay.call_index import Candidate
@@ -64,6 +64,29 @@ def without_other_agents(now: Outline, shortlist: list[Candidate]) -> list[Candi
     if not any(words and words <= own for words in agents):
         return shortlist
     return [one for one, words in zip(shortlist, agents, strict=True) if len(words & own) >= 0.8 * len(words)]
+
+
+def later_turns(now: Outline, shortlist: list[Candidate], is_played: Callable[[int], bool]) -> set[int]:
+    """Return the calls that only add to an earlier, unplayed one, with text that the request lacks."""
+    words = {one.number: words_in(one.outline.texts) for one in shortlist}
+    return {
+        later.number
+        for later in shortlist
+        if any(
+            earlier.number < later.number
+            and words[earlier.number] <= words[later.number]
+            and not is_played(earlier.number)
+            and _lacks_addition(now, later.outline, earlier.outline)
+            for earlier in shortlist
+        )
+    }
+
+
+def _lacks_addition(now: Outline, later: Outline, earlier: Outline) -> bool:
+    own, lines, earlier_lines = (lines_in(outline.texts) for outline in (now, later, earlier))
+    added = phrases_in(lines - earlier_lines) - phrases_in(earlier_lines - lines)
+    # An edited template shares a few phrases with any long text by chance.
+    return len(added & phrases_in(own - earlier_lines)) < 0.25 * len(added)
 
 
 def best_of(now: Outline, shortlist: list[Candidate]) -> list[Candidate]:

@@ -162,6 +162,60 @@ def test_a_long_chat_of_identical_turns_is_followed():
         assert Recording([job("Work.", 1000)]).drift([job("Work hard.", keep)]) == []
 
 
+SCRATCHPAD_EDITS = {
+    "a short rule": {"rules": "Be brief."},
+    "a rule in common words": {"rules": "Do not call the same function with the same value."},
+    "a paragraph": {"rules": prose("rules", 60)},
+    "results trimmed": {"result_words": 10},
+    "a window": {"window": 2},
+}
+SCRATCHPADS = {
+    "one text": lambda rules, pad: [user(f"Use the tools. {rules}\n{pad}Thought:")],
+    "with a system prompt": lambda rules, pad: [system(f"Use the tools. {rules}"), user(f"{pad}Thought:")],
+    "rules last": lambda rules, pad: [user(f"{pad}\nSay what to do next. {rules}")],
+    "after an example": lambda rules, pad: [system(f"Use the tools. {rules}"), user("Sure?"), YES, user(pad)],
+}
+
+
+def react(number, layout, turns, rules="", result_words=80, window=99, keeps_replies=True):
+    steps = []
+    for turn in range(turns):
+        pad = f"Question: {prose(number, 15)}\n{''.join(steps[-window:])}"
+        said = f"{prose((number, turn), 12)}\nAction: search\nAction Input: part {turn}"
+        reply = yield (
+            (number, turn),
+            {"messages": SCRATCHPADS[layout](rules, pad)},
+            message("assistant", said),
+        )
+        thought = f"Thought: {reply['content']}\n" if keeps_replies else ""
+        steps.append(f"{thought}Observation: {prose((number, turn, 'result'), result_words)}\n")
+
+
+@pytest.mark.parametrize("layout", SCRATCHPADS)
+@pytest.mark.parametrize("edit", SCRATCHPAD_EDITS)
+@settings(max_examples=4)
+@given(st.sampled_from([3, 8, 30]), st.integers(1, 4), chances)
+def test_an_agent_that_writes_its_turns_into_one_text_is_followed(layout, edit, turns, count, chance):
+    recording = Recording([react(number, layout, turns) for number in range(count)], chance)
+    new = [react(number, layout, turns, **SCRATCHPAD_EDITS[edit]) for number in range(count)]
+    assert recording.drift(new, chance) == []
+
+
+@pytest.mark.parametrize("edit", ["a short rule", "a rule in common words", "a paragraph"])
+def test_a_growing_text_that_quotes_no_reply_is_followed_through_an_edited_template(edit):
+    def job(**changes):
+        return react(0, "one text", 30, keeps_replies=False, **changes)
+
+    assert Recording([job()]).drift([job(**SCRATCHPAD_EDITS[edit])]) == []
+
+
+def test_a_reply_pasted_into_the_template_as_an_example_does_not_make_every_call_its_follower():
+    example = f"For example:\nThought: {prose((0, 0), 12)}\nNow it is your turn."
+    recording = Recording([react(number, "rules last", 3) for number in range(4)])
+    new = [react(number, "rules last", 3, example) for number in range(4)]
+    assert recording.drift(new, random.Random(0)) == []
+
+
 AGENT_EDITS = {
     "whole": lambda steps: steps,
     "trimmed": lambda steps: steps[-2:],
