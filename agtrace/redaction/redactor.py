@@ -332,16 +332,16 @@ class Redactor:
         return headers if redacted == stored else dict(orjson.loads(redacted))
 
     def _without_mcp_settings(self, body: bytes) -> bytes:
-        changed = False
         with contextlib.suppress(ValueError, ArithmeticError, RecursionError, orjson.JSONEncodeError):
+            if not any(finder.in_mcp_settings(orjson.loads(body))):  # most only name an MCP server's tools
+                return body
             request = exact_json.loads(body, decimals=True)
             for holder, name in finder.in_mcp_settings(request):
                 self._learn_sent(
                     finder.in_header(name.lower() if secrets.is_secret_header(name) else "key", holder[name])
                 )
-                holder[name], changed = REDACTED, True
-            if changed:
-                return exact_json.dumps(request)
+                holder[name] = REDACTED
+            return exact_json.dumps(request)
         return body
 
     def scrubber(self, skip: int = 0) -> Scrubber | None:

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from hashlib import sha256
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -28,6 +29,10 @@ class RequestKey(NamedTuple):
     def matches(self, recorded: "RequestKey") -> bool:
         """Return whether a request with this key may get the answer to the recorded one."""
         return self[:2] == recorded[:2] and recorded.headers in (None, self.headers)
+
+    def shortened(self) -> "RequestKey":
+        """Return the key with a digest for its body, to keep and to compare with others of its kind."""
+        return self._replace(body=sha256(self.body).digest())
 
 
 def target(method: str, url: str) -> str:

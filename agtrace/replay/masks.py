@@ -7,6 +7,7 @@ from typing import Any
 
 from agtrace.cassettes.exchange import Exchange, header
 from agtrace.errors import UsageError
+from agtrace.memo import remembered
 from agtrace.replay.known_clients import KNOWN_CLIENTS
 
 MASKED = "<masked>"
@@ -26,6 +27,7 @@ class Masks:
         self._patterns: list[re.Pattern[str]] = []
         self._headers: set[str] = set()
         self._by_client: dict[str, Masks] = {}
+        self._remembered_text = remembered(self.text)
         for mask in self.given:
             if mask.startswith(("$.", "$[")):
                 if _PATH_STEP.sub("", mask) != "$":
@@ -78,11 +80,14 @@ class Masks:
         return self._strings(value) if self._patterns else value
 
     def _strings(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._strings(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._strings(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+        if type(value) is dict:
+            return {
+                key: self._remembered_text(item) if type(item) is str else self._strings(item)
+                for key, item in value.items()
+            }
+        if type(value) is list:
+            return list(map(self._strings, value))
+        return self._remembered_text(value) if type(value) is str else value
 
 
 def steps_of(path: str) -> list[str]:

@@ -69,7 +69,10 @@ class Player:
             return None
         key = exact_key_on_any_host(request)
         return self._take(
-            self._exact_table, key, lambda one: exact_key(request).matches(exact_key(one)), request
+            self._exact_table,
+            key,
+            lambda at: exact_key(request).matches(exact_key(self.exchanges[at])),
+            request,
         )
 
     def take(self, request: Exchange) -> int | None:
@@ -90,7 +93,7 @@ class Player:
 
     def positions_of(self, request: Exchange) -> list[int]:
         """Return the positions of the same request, played or not, whichever server it went to."""
-        hashes = _hashes(self.key_of(request))
+        hashes = _hashes(self.key_of(request).shortened())
         return [position for key_hash in hashes for position in self._canonical_table[key_hash]]
 
     def unplayed(self) -> list[Exchange]:
@@ -132,15 +135,22 @@ class Player:
         return SharedTable(self.scratch / "exact")
 
     @cached_property
-    def _canonical_table(self) -> SharedTable:
+    def _canonical_keys(self) -> SharedList:
         """Built on first need, so that a program that sends the same bytes again never pays for parsing."""
-        hashes = (_hashes(self.key_of(exchange))[0] for exchange in self.exchanges)
+        exchanges = with_progress(self.exchanges, "Indexing the recorded requests")
+        keys = (self.key_of(exchange).shortened() for exchange in exchanges)
+        write_once(path := self.scratch / "canonical-keys", lambda: SharedList.write(path, keys))
+        return SharedList(path)
+
+    @cached_property
+    def _canonical_table(self) -> SharedTable:
+        hashes = (_hashes(self._canonical_keys[position])[0] for position in range(len(self.exchanges)))
         write_once(self.scratch / "canonical", lambda: self._write_table("canonical", hashes))
         return SharedTable(self.scratch / "canonical")
 
     def _write_table(self, name: str, hashes: Iterable[int]) -> None:
         identical: dict[int, list[int]] = {}
-        for position, key_hash in enumerate(with_progress(hashes, "Indexing the recorded requests")):
+        for position, key_hash in enumerate(hashes):
             identical.setdefault(key_hash, []).append(position)
         entries: list[tuple[int, list[int]]] = list(identical.items())
         for key_hash, positions in identical.items():
@@ -162,20 +172,22 @@ class Player:
                 yield table_key(key_hash, f"before {later}"), [earlier]
 
     def _take_canonical(self, request: Exchange) -> int | None:
-        key = self.key_of(request)
-        return self._take(self._canonical_table, key, lambda one: key.matches(self.key_of(one)), request)
+        key = self.key_of(request).shortened()
+        return self._take(
+            self._canonical_table, key, lambda at: key.matches(self._canonical_keys[at]), request
+        )
 
     def _take(
-        self, table: SharedTable, key: RequestKey, matches: Callable[[Exchange], bool], request: Exchange
+        self, table: SharedTable, key: RequestKey, matches: Callable[[int], bool], request: Exchange
     ) -> int | None:
-        """Play the first exchange under the key's hash that `matches`, since keys can share a hash."""
+        """Play the first position under the key's hash that `matches`, since keys can share a hash."""
         for key_hash in _hashes(key):
             positions = table[key_hash]
             is_repeated = len(positions) > 1
             for position in self._in_turn(table, key_hash, request) if is_repeated else positions:
                 recorded = self.exchanges[position]
                 is_match = is_resent(request, recorded) or (
-                    matches(recorded) and self._is_same_server(request, recorded)
+                    matches(position) and self._is_same_server(request, recorded)
                 )
                 if is_match and self.ledger.claim(position):
                     if is_repeated and (earlier := table[table_key(key_hash, f"before {position}")]):
