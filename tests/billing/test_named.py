@@ -1,11 +1,14 @@
 import json
+import random
 import sys
+from pathlib import Path
 
 import huggingface_hub
 import pytest
 
 from agtrace.billing.tokens import named, tokenizer
 from agtrace.billing.tokens.counting import count_calls
+from agtrace.billing.tokens.makers import open_model
 from agtrace.cassettes.reader import read_cassette
 from agtrace.errors import AgtraceError
 from tests.conftest import ROOT, skip_outside_ci
@@ -38,11 +41,40 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_real_bills_of_the_local_model_are_counted_exactly(monkeypatch):
+@pytest.fixture
+def smol(monkeypatch):
+    """Name the real tokenizer for every open model, and return its folder."""
     try:
-        monkeypatch.setenv(named.VARIABLE, named.prepared([SMOL]))
+        monkeypatch.setenv(named.VARIABLE, prepared := named.prepared([SMOL]))
     except AgtraceError as error:
         skip_outside_ci(str(error))
+    return Path(prepared.strip().removeprefix("="))
+
+
+def test_a_long_text_has_as_many_tokens_as_the_tokenizer_finds_in_it_whole(smol):
+    encode = open_model._encoder(smol / "tokenizer.json")
+    bits = ["<|im_start|>", "<|im_end|>", *" \n.<[a1。好", " the", "'s", "a" * 150, " " * 150, "." * 150]
+    texts = ["".join(random.Random(seed).choices(bits, k=300)) for seed in range(30)]
+    for text in [*texts, Path(json.__file__).read_text()]:
+        assert tokenizer.count(text, "mine") == len(encode(text, add_special_tokens=False).ids)
+
+
+def test_the_earlier_turns_of_a_conversation_are_not_tokenised_again(folder, monkeypatch):
+    encode, sizes = open_model._encoder(folder / "tokenizer.json"), []
+
+    def noting_size(text, **options):
+        sizes.append(len(text))
+        return encode(text, **options)
+
+    monkeypatch.setattr(open_model, "_encoder", lambda _: noting_size)
+    turns = [wire.user(f"This is part {number} of the story.\n" * 40) for number in range(50)]
+    for end in range(1, 51):
+        call = wire.call(wire.CHAT, {"model": "mine", "messages": turns[:end]})
+        assert call.counted_input_tokens == 281 * end + 2
+    assert sum(sizes) < 5 * len(json.dumps(turns))
+
+
+def test_the_real_bills_of_the_local_model_are_counted_exactly(smol):
     paths = (ROOT / "cassettes").glob("example-*/*/*.yaml")
     calls = [call for path in paths for call in count_calls(read_cassette(path)) if SMOL in call.model]
     assert len(calls) >= 8

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,6 +22,9 @@ from agtrace.providers.prompt import Message, Prompt, Reasoning, Schema, Text, T
 # These tags mark the assistant's tokens for training, and write nothing.
 _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
 _PROBE = "agtrace_probe"
+# A stretch ends with a word. Few places qualify, so text that has moved is soon cut where it was before.
+_STRETCH_END = re.compile(r"(?<=[^\W\d_])[.\n<\[\u3002]")
+_STRETCH_CHARACTERS, _CONTEXT_CHARACTERS = 600, 100
 
 _Render = Callable[[Sequence[Message], Sequence[Schema]], str | None]
 
@@ -62,8 +66,9 @@ def load_open_model(folder: Path) -> OpenModelFamily:
         messages = [Message("user", [Text("a")]), Message("assistant", [*answer, Text("b")])]
         return _PROBE in (render(messages, tools) or "")
 
+    at_once = Vocabulary(lambda text: len(encode(text, add_special_tokens=False).ids))
     return OpenModelFamily(
-        Vocabulary(lambda text: len(encode(text, add_special_tokens=False).ids)),
+        Vocabulary(partial(_count_by_stretches, at_once.count)),
         "exact",
         per_call=0,
         per_message=0,
@@ -73,6 +78,20 @@ def load_open_model(folder: Path) -> OpenModelFamily:
         shows_tool_calls=shows(ToolUse("123456789", _PROBE, "{}")),
         special_tokens=len(encode("").ids),
     )
+
+
+def _count_by_stretches(count: Callable[[str], int], text: str) -> int:
+    """Add up the tokens that each stretch adds to the text before it.
+
+    Every call of a conversation writes out the earlier ones again, and `count` remembers their stretches.
+    """
+    tokens = start = 0
+    while start < len(text):
+        found = _STRETCH_END.search(text, start + _STRETCH_CHARACTERS)
+        context, end = max(0, start - _CONTEXT_CHARACTERS), found.start() if found else len(text)
+        tokens += count(text[context:end]) - count(text[context:start])
+        start = end
+    return tokens
 
 
 def _encoder(path: Path) -> Any:
