@@ -169,15 +169,15 @@ class CallIndex:
         self, found: list[tuple[Sequence[int], int]], total: float, among: Sequence[int]
     ) -> set[int]:
         shared: defaultdict[int, float] = defaultdict(float)
-        budget = _ENTRIES_PER_SEARCH
+        budget, groups = _ENTRIES_PER_SEARCH, len(self)
         for numbers, _ in found:
-            if budget <= 0 or len(numbers) == len(self):
+            if budget <= 0 or len(numbers) == groups:
                 break
             weight = _weight(numbers) if numbers else 0.0
             for number in numbers[:_ENTRIES_PER_SEARCH]:
                 shared[number] += weight
             budget -= len(numbers)
-        eligible = [n for n in shared if len(among) == len(self) or _holds(among, n)]
+        eligible = shared if len(among) == groups else [n for n in shared if _holds(among, n)]
         best = heapq.nlargest(
             _SHORTLIST, eligible, lambda n: shared[n] / self._weights[n] + shared[n] / total
         )

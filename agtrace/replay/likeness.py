@@ -40,7 +40,10 @@ def is_mix_of(now: Outline, one: Outline, other: Outline) -> bool:
     "Refund order 2" is such a mix of "Cancel order 2" and "Refund order 1", and an edit of neither.
     """
     texts = [(outline.system, outline.question) for outline in (now, one, other)]
-    own_words, one_words, other_words = map(words_in, texts)
+    own_words, one_words = map(words_in, texts[:2])
+    if one_words <= own_words or own_words <= one_words:  # text was only added or cut
+        return False
+    other_words = words_in(texts[2])
     lost, gained = one_words - own_words - other_words, (own_words & other_words) - one_words
     if not (gained and 0 < len(lost) <= _MAX_SWAPPED_WORDS):
         return False
