@@ -1,7 +1,7 @@
-"""Commands give the same results and errors on two cores as on one."""
+"""Commands give the same results and errors on several cores as on one."""
 
 import json
-import os
+import shutil
 import subprocess
 import sys
 
@@ -12,16 +12,15 @@ from benchmarks.speed.long_runs import write_drift
 from benchmarks.speed.task_runs import write_pair
 from benchmarks.speed.workloads import prose
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="Needs two cores"
-)
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks")
 
 PROGRAM = """
 import os, sys
 from agtrace.cli import main
 from agtrace.report.html import details
 
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv.pop(1))])
+cores = range(int(sys.argv.pop(1)))
+os.sched_getaffinity = lambda _: cores
 os.register_at_fork(after_in_parent=lambda: print("Forked.", file=sys.stderr))
 details.MAX_CALLS = 100
 main()
@@ -41,20 +40,23 @@ def store(tmp_path):
     return tmp_path / "cassettes"
 
 
+def on_cores(cores, store, *arguments):
+    """Return whether the command forked, its exit status, and all the text that it wrote."""
+    command = [sys.executable, "-c", PROGRAM, str(cores), *arguments, "--dir", store]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=store.parent)
+    text = done.stdout + done.stderr.replace("Forked.\n", "")
+    if (page := store.parent / "report.html").exists():
+        text += page.read_text()
+        page.unlink()
+    return "Forked." in done.stderr, done.returncode, text
+
+
 def on_one_and_two_cores(store, command):
     """Check that both give the same, and return the exit status and the text."""
-    results = []
-    for cores in (1, 2):
-        arguments = [sys.executable, "-c", PROGRAM, str(cores), *COMMANDS[command], "--dir", store]
-        done = subprocess.run(arguments, capture_output=True, text=True, cwd=store.parent)
-        assert ("Forked." in done.stderr) == (cores == 2), done.stderr
-        text = done.stdout + done.stderr.replace("Forked.\n", "")
-        if (page := store.parent / "report.html").exists():
-            text += page.read_text()
-            page.unlink()
-        results.append((done.returncode, text))
-    assert results[0] == results[1]
-    return results[0]
+    one, two = (on_cores(cores, store, *COMMANDS[command]) for cores in (1, 2))
+    assert (one[0], two[0]) == (False, True), two[2]
+    assert one[1:] == two[1:]
+    return one[1:]
 
 
 def edit(path, old, new):
@@ -107,3 +109,19 @@ def test_one_long_conversation_is_diffed_against_its_drift(tmp_path, is_cut_alik
     recorded.rename(recorded.with_name("plain"))
     found = json.loads(on_one_and_two_cores(tmp_path / "cassettes", "diff")[1])
     assert [cause["kind"] for cause in found["causes"]] == ["instructions"]
+
+
+def test_a_lone_conversation_is_not_read_ahead_of_a_much_shorter_one(tmp_path):
+    long, short = (write_drift(tmp_path / str(turns), turns)[1] for turns in (130, 10))
+    assert on_cores(2, tmp_path, "diff", long, long)[:2] == (True, 0)
+    assert on_cores(2, tmp_path, "diff", short, long)[:2] == (False, 0)
+
+
+@pytest.mark.parametrize("command", ["score", "report"])
+def test_five_runs_are_shared_among_three_or_more_cores(store, command):
+    for copy, original in enumerate(["plain", "wordy", "plain"]):
+        shutil.copytree(store / original, store / f"copy{copy}")
+    runs = sorted(path.name for path in store.iterdir())
+    _, status, text = on_cores(1, store, command, *runs)
+    assert status == 0
+    assert on_cores(3, store, command, *runs) == on_cores(16, store, command, *runs) == (True, 0, text)
