@@ -4,19 +4,20 @@ import bisect
 import heapq
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
 from agtrace.progress import with_progress
 from agtrace.providers.registry import call_of
-from agtrace.replay.outline import Outline, outline_of, terms_in
+from agtrace.replay.outline import Outline, outline_of, search_terms, terms_in
 from agtrace.replay.player import Player
 from agtrace.replay.quotes import ReplyLines, goes_on_alike, last_quote
 from agtrace.replay.shared_files import SharedList, SharedTable, table_key, write_once
 
 _SHORTLIST = 16
+_NAMING_TERMS = 2
 _ENTRIES_PER_SEARCH = 20_000
 """A search reads the entries of the rarest terms first, and stops here, however large the recording is."""
 
@@ -59,7 +60,7 @@ class CallIndex:
         self._group_terms = SharedList(folder / "group-terms")
         self._terms = SharedTable(folder / "call-terms")
         self._keys = SharedTable(folder / "call-keys")
-        self._weights, self._unique_counts = self._group_terms[len(self)]
+        self._weights, self._unique_counts, self._orders = self._group_terms[len(self)]
         self.outline = lru_cache(maxsize=64)(self._outline)
 
     def __len__(self) -> int:
@@ -104,13 +105,19 @@ class CallIndex:
             # Earlier turns belong to earlier calls, so they are indexed only where nothing later will do.
             texts = (outline if repeats[latest_turn] > 1 else outline._replace(history=())).texts
             terms_by_group.append(array("I", terms_in(texts)))
+            keys[table_key("terms", sum(terms_by_group[-1]))].append(number)
             for term in terms_by_group[-1]:
                 groups[term].append(number)
         weights = {term: _weight(numbers) for term, numbers in groups.items()}
         totals = array("d", (sum(map(weights.__getitem__, terms)) for terms in terms_by_group))
         unique = Counter(numbers[0] for numbers in groups.values() if len(numbers) == 1)
         unique_counts = array("I", (unique[number] for number in range(len(totals))))
-        SharedList.write(folder / "group-terms", [*terms_by_group, (totals, unique_counts)])
+        unnamed = [number for number, count in enumerate(unique_counts) if count < _NAMING_TERMS]
+        orders = {
+            step: array("I", sorted(unnamed, key=lambda number: _spelling(Outline(*outlines[number]), step)))
+            for step in (1, -1)
+        }
+        SharedList.write(folder / "group-terms", [*terms_by_group, (totals, unique_counts, orders)])
         SharedTable.write(folder / "call-terms", groups.items())
         SharedTable.write(folder / "call-keys", keys.items())
 
@@ -151,19 +158,39 @@ class CallIndex:
 
     def similar(self, outline: Outline, among: Sequence[int]) -> list[Candidate]:
         """Return a shortlist of the groups most like the outline, best first. `among` must be in order."""
-        found = sorted(((self._terms[term], term) for term in terms_in(outline.texts)), key=_first_length)
+        found = sorted(((self._terms[term], term) for term in search_terms(outline.texts)), key=_first_length)
         weights = {term: _weight(numbers) for numbers, term in found if numbers}
         total = sum(weights.values()) or 1.0
         unique = Counter(numbers[0] for numbers, _ in found if len(numbers) == 1)
-        shortlist = among if len(among) <= _SHORTLIST else self._shortlist(found, total, among)
+        shortlist: Iterable[int] = among
+        if len(among) > _SHORTLIST:
+            spelt_alike = (number for number in self._spelt_alike(outline) if _holds(among, number))
+            shortlist = self._shortlist(found, total, among).union(spelt_alike)
 
         def candidate(number: int) -> Candidate:
             shared = sum(map(weights.get, self._group_terms[number], repeat(0.0)))
-            is_named = unique[number] >= max(2, 0.8 * self._unique_counts[number])
+            is_named = unique[number] >= max(_NAMING_TERMS, 0.8 * self._unique_counts[number])
             kept = shared / self._weights[number]
             return Candidate(number, self.outline(number), kept, shared / total, is_named)
 
         return sorted(map(candidate, shortlist), key=lambda one: -one.kept - one.explained)
+
+    def unlisted_twin(
+        self, candidate: Candidate, shortlist: list[Candidate], among: Sequence[int]
+    ) -> Candidate | None:
+        """Return a group that has the very terms of a candidate, but found no room on the shortlist."""
+        listed = {one.number for one in shortlist}
+        for number in self.find(table_key("terms", sum(self._group_terms[candidate.number]))):
+            if number not in listed and _holds(among, number):
+                return candidate._replace(number=number, outline=self.outline(number))
+        return None
+
+    def _spelt_alike(self, outline: Outline) -> Iterator[int]:
+        """Yield the groups that start or end most like the outline, of those that no terms can name."""
+        for step, order in self._orders.items():
+            own = _spelling(outline, step)
+            at = bisect.bisect_left(order, own, key=lambda number: _spelling(self.outline(number), step))
+            yield from order[max(0, at - 1) : at + 1]
 
     def _shortlist(
         self, found: list[tuple[Sequence[int], int]], total: float, among: Sequence[int]
@@ -182,6 +209,11 @@ class CallIndex:
             _SHORTLIST, eligible, lambda n: shared[n] / self._weights[n] + shared[n] / total
         )
         return {*best, *among[:2]}  # two more, so that there are always others to compare the best with
+
+
+def _spelling(outline: Outline, step: int) -> str:
+    """Return the system prompt and the news, backwards if the step is -1."""
+    return "\n".join([outline.system, *outline.news])[::step]
 
 
 def _weight(numbers: Sequence[int]) -> float:

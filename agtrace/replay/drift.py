@@ -26,6 +26,7 @@ from agtrace.replay.miss import place
 from agtrace.replay.outline import Outline, outline_of, terms_in, words_in
 from agtrace.replay.player import Player
 from agtrace.replay.shared_files import table_key
+from agtrace.replay.verbatim import verbatim_winner
 
 _QUOTED_CHARACTERS = 60
 
@@ -117,13 +118,28 @@ class Drift:
         named = [one for one in possible if one.is_named]
         if len(named) == 1 and not self._is_played(named[0].number):
             return self._unless_mixed(now, named[0], shortlist)
-        later = later_turns(now, possible, self._is_played)
-        shortlist = [one for one in shortlist if one.number not in later]
+        twin = self._index.unlisted_twin(possible[0], shortlist, among)
+        spelt_out = verbatim_winner(now, possible, is_partial=twin is not None)
+        rival_twin = twin if twin and not _same_conversation(possible[0], twin) else None
+        if spelt_out and (rival_twin or not self._is_played(spelt_out.number)):
+            return self._unless_mixed(now, spelt_out, shortlist)
+        if rival_twin:
+            raise self._ambiguous(possible[0], rival_twin)
+        return self._by_phrases(now, possible, shortlist, len(among))
+
+    def _by_phrases(
+        self, now: Outline, possible: list[Candidate], shortlist: list[Candidate], groups: int
+    ) -> int:
+        """Return the possible group whose phrases the request has. The shortlist is from this many groups."""
+        later = later_turns(now, possible, [one for one in possible if not self._is_played(one.number)])
         possible = [one for one in possible if one.number not in later]
         tied = best_of(now, possible)
         best = min(tied, key=lambda one: len(words_in(one.outline.texts)))
         if self._is_played(best.number):  # a request with more history than was recorded holds earlier calls
             best = next((one for one in possible if self._is_added(now, one, best)), best)
+        if later:  # those that follow other calls stay, as rivals
+            later &= later_turns(now, shortlist, [best])
+            shortlist = [one for one in shortlist if one.number not in later]
         rivals = [one for one in shortlist if one is not best]
         alike = [one for one in rivals if not favours(now, best.outline, one.outline)]
         if contenders := [one for one in tied if one is not best and favours(now, one.outline, best.outline)]:
@@ -139,7 +155,7 @@ class Drift:
             numbers = sorted(one.number for one in (best, *alike))
             return next((number for number in numbers if not self._is_played(number)), best.number)
         # Among many calls that share a template, a request that holds the item of none is a new one.
-        if not (has_rival and (len(alike) + 1) ** 2 <= len(among)):
+        if not (has_rival and (len(alike) + 1) ** 2 <= groups):
             raise self._ambiguous(best, alike[0])
         return self._only_one_left([best, *alike]).number
 

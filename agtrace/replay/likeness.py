@@ -1,7 +1,7 @@
 """This module compares a new request with recorded calls, by their outlines."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from operator import attrgetter
 
 from agtrace.replay.call_index import Candidate
@@ -69,27 +69,28 @@ def without_other_agents(now: Outline, shortlist: list[Candidate]) -> list[Candi
     return [one for one, words in zip(shortlist, agents, strict=True) if len(words & own) >= 0.8 * len(words)]
 
 
-def later_turns(now: Outline, shortlist: list[Candidate], is_played: Callable[[int], bool]) -> set[int]:
-    """Return the calls that only add to an earlier, unplayed one, with text that the request lacks."""
+def later_turns(now: Outline, shortlist: list[Candidate], earlier: list[Candidate]) -> set[int]:
+    """Return the calls that only add to one of the earlier ones, with text that the request lacks."""
     words = {one.number: words_in(one.outline.texts) for one in shortlist}
     return {
         later.number
         for later in shortlist
         if any(
-            earlier.number < later.number
-            and words[earlier.number] <= words[later.number]
-            and not is_played(earlier.number)
-            and _lacks_addition(now, later.outline, earlier.outline)
-            for earlier in shortlist
+            one.number < later.number
+            and words[one.number] <= words[later.number]
+            and _lacks_addition(now, later.outline, one.outline)
+            for one in earlier
         )
     }
 
 
 def _lacks_addition(now: Outline, later: Outline, earlier: Outline) -> bool:
     own, lines, earlier_lines = (lines_in(outline.texts) for outline in (now, later, earlier))
-    added = phrases_in(lines - earlier_lines) - phrases_in(earlier_lines - lines)
-    # An edited template shares a few phrases with any long text by chance.
-    return len(added & phrases_in(own - earlier_lines)) < 0.25 * len(added)
+    pairs, earlier_pairs = neighbours_in(lines - earlier_lines), neighbours_in(earlier_lines - lines)
+    added = pairs - earlier_pairs
+    # A few pairs of words are lost where text is added, and an edited template has a few by chance.
+    lost, held = earlier_pairs - pairs, added & neighbours_in(own - earlier_lines)
+    return max(len(lost), len(held)) < 0.25 * len(added)
 
 
 def best_of(now: Outline, shortlist: list[Candidate]) -> list[Candidate]:

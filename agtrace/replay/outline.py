@@ -1,7 +1,7 @@
 """This module reduces a model call to the texts by which drift recognises it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import compress, pairwise
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ _FIRST_MESSAGES, _LAST_MESSAGES = 4, 12
 _LONG_BODY_BYTES = 8000
 _FIRST_MESSAGE = re.compile(rb'"(messages|input|contents)":\s*\[\s*(\{\s*"(?:role|content|parts)":)')
 _PAIRED_LINES, _PAIRED_LINE_BYTES = 20, 200
+_SEARCHED_PAIRS_CHARACTERS = 2000
 
 _PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum() and chr(code) not in "_\n")
 _PUNCTUATION_TO_SPACE = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
@@ -201,12 +202,18 @@ def neighbours_in(texts: Iterable[str]) -> set[tuple[int, int]]:
 
 
 def terms_in(texts: Iterable[str]) -> frozenset[int]:
-    """Return the hashes to index and search by: of each word, and of some pairs of neighbouring words.
+    """Return the hashes to index by: of each word, and of some pairs of neighbouring words.
 
     A pair tells "item 3" from the "3" in a template. To keep the index small, pairs are taken only at
     numbers and in the short lines of short texts.
     """
     return frozenset().union(*(terms for text in texts for terms in _words_and_pairs(text)))
+
+
+def search_terms(texts: Sequence[str]) -> frozenset[int]:
+    """Return the terms, and every pair of a fairly short text, which an edit may have made of a short one."""
+    short = (_plain(text).split() for text in texts if len(text) <= _SEARCHED_PAIRS_CHARACTERS)
+    return terms_in(texts).union(*(map(crc32, map(b" ".join, pairwise(words))) for words in short))
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 import random
 import re
+from itertools import permutations
 from pydoc_data.topics import topics
 
 import pytest
@@ -214,6 +215,103 @@ def test_a_reply_pasted_into_the_template_as_an_example_does_not_make_every_call
     recording = Recording([react(number, "rules last", 3) for number in range(4)])
     new = [react(number, "rules last", 3, example) for number in range(4)]
     assert recording.drift(new, random.Random(0)) == []
+
+
+def sudoku(seed):
+    chance = random.Random(seed)
+    cells = chance.choices("123456789" + "." * 20, k=81)
+    for at in chance.sample([at for at, cell in enumerate(cells) if cell == "."], 30):
+        yield "\n".join(" ".join(cells[row : row + 9]) for row in range(0, 81, 9))
+        cells[at] = chance.choice("123456789")
+
+
+def maze(at):
+    return "\n".join(
+        "".join("@" if (x, y) == at else ".#"[x * y % 3 == 1] for y in range(8)) for x in range(8)
+    )
+
+
+def in_every_order(*seeds):
+    return [["\n\n".join(prose(seed, 40) for seed in order)] for order in permutations(seeds)]
+
+
+SAME_WORDS = {
+    "answers for a judge": [job for first in range(0, 12, 2) for job in in_every_order(first, first + 1)],
+    "pages to rank": in_every_order(1, 2, 3, 4),
+    "places in a maze": [[maze((x, y))] for x in range(8) for y in range(8)],
+    "games": [list(sudoku(seed)) for seed in range(3)],
+}
+"""For each job, the items of its calls."""
+LAYOUTS = {
+    "rules first": lambda rules, item: [user(f"Look hard. {rules}\n{item}\nWhat next?")],
+    "rules last": lambda rules, item: [user(f"Here it is:\n{item}\nLook hard. {rules}")],
+    "in the system prompt": lambda rules, item: [system(f"Look hard. {rules}\n{item}"), user("Go.")],
+    "one line": lambda rules, item: [user(" ".join(f"Look hard. {rules} {item} What next?".split()))],
+}
+
+
+def jobs_about(jobs, layout, rules):
+    def job(items):
+        for item in items:
+            yield from one_call(item, *layout(rules, item))
+
+    return list(map(job, jobs))
+
+
+@pytest.mark.parametrize("kind", SAME_WORDS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+@settings(max_examples=4)
+@given(st.permutations(["", "Be brief.", "Use plain words.", prose("rules", 60)]), chances)
+def test_calls_with_the_same_words_are_told_apart_by_their_exact_text(kind, layout, rules, chance):
+    old, new = (jobs_about(SAME_WORDS[kind], LAYOUTS[layout], each) for each in rules[:2])
+    assert Recording(old, chance).drift(new, chance) == []
+
+
+def test_two_answers_in_either_order_are_told_apart_through_edits_on_both_sides():
+    old, new = (
+        jobs_about(
+            SAME_WORDS["answers for a judge"], lambda rules, item: [user(f"{rules}\n{item}\n{rules}")], each
+        )
+        for each in ("Judge.", "Be fair.")
+    )
+    assert Recording(old).drift(new[::-1]) == []
+
+
+@settings(max_examples=5)
+@given(chances)
+def test_many_calls_with_the_same_words_stop_a_drift_with_edits_on_both_sides(chance):
+    old, new = (
+        jobs_about(
+            SAME_WORDS["places in a maze"], lambda rules, item: [user(f"{rules}\n{item}\n{rules}")], each
+        )
+        for each in ("Move.", "Go on.")
+    )
+    with pytest.raises(ReplayError, match=r"at model call 1 .* neither reply is known"):
+        Recording(old, chance).drift(new, chance)
+
+
+@settings(max_examples=10)
+@given(st.permutations(SAME_WORDS["games"]), chances)
+def test_a_game_that_was_never_recorded_gets_no_other_games_moves(games, chance):
+    old = jobs_about(games[:2], LAYOUTS["rules first"], "")
+    with pytest.raises(ReplayError):
+        Recording(old, chance).drift(jobs_about(games[1:], LAYOUTS["rules first"], "Be brief."), chance)
+
+
+def test_a_short_prompt_that_gains_a_paragraph_is_not_taken_for_a_later_one_that_has_its_words():
+    def debate(number, rules):
+        said = f"Topic: {prose(number, 12)}"
+        for turn, speaker in enumerate(["Ann", "Bob", "Cy"] * 4):
+            messages = [user(f"You are {speaker}. Argue well. {rules} {said} {speaker}:")]
+            reply = yield (
+                (number, turn),
+                {"messages": messages},
+                message("assistant", prose((number, turn), 25)),
+            )
+            said += f" {speaker}: {reply['content']}"
+
+    recording = Recording([debate(number, "") for number in range(3)])
+    assert recording.drift([debate(number, prose("r", 60)) for number in range(3)], random.Random(0)) == []
 
 
 AGENT_EDITS = {
