@@ -5,7 +5,7 @@ import heapq
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cmp_to_key, lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from agtrace.replay.shared_files import SharedList, SharedTable, table_key, writ
 
 _SHORTLIST = 16
 _NAMING_TERMS = 2
+_HELD_CHARACTERS = 4096
 _ENTRIES_PER_SEARCH = 20_000
 """A search reads the entries of the rarest terms first, and stops here, however large the recording is."""
 
@@ -113,10 +114,7 @@ class CallIndex:
         unique = Counter(numbers[0] for numbers in groups.values() if len(numbers) == 1)
         unique_counts = array("I", (unique[number] for number in range(len(totals))))
         unnamed = [number for number, count in enumerate(unique_counts) if count < _NAMING_TERMS]
-        orders = {
-            step: array("I", sorted(unnamed, key=lambda number: _spelling(Outline(*outlines[number]), step)))
-            for step in (1, -1)
-        }
+        orders = {step: array("I", _sorted_by_spelling(unnamed, outlines, step)) for step in (1, -1)}
         SharedList.write(folder / "group-terms", [*terms_by_group, (totals, unique_counts, orders)])
         SharedTable.write(folder / "call-terms", groups.items())
         SharedTable.write(folder / "call-keys", keys.items())
@@ -214,6 +212,20 @@ class CallIndex:
 def _spelling(outline: Outline, step: int) -> str:
     """Return the system prompt and the news, backwards if the step is -1."""
     return "\n".join([outline.system, *outline.news])[::step]
+
+
+def _sorted_by_spelling(numbers: list[int], outlines: SharedList, step: int) -> list[int]:
+    """Hold only the start of each text while sorting, since together they can be as large as the run."""
+
+    def spelling(number: int) -> str:
+        return _spelling(Outline(*outlines[number]), step)
+
+    def compare(number: int, other: int) -> int:
+        text, other_text = spelling(number), spelling(other)
+        return (text > other_text) - (text < other_text)
+
+    whole = cmp_to_key(compare)
+    return sorted(numbers, key=lambda number: (spelling(number)[:_HELD_CHARACTERS], whole(number)))
 
 
 def _weight(numbers: Sequence[int]) -> float:

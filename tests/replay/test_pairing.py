@@ -267,6 +267,14 @@ def test_calls_with_the_same_words_are_told_apart_by_their_exact_text(kind, layo
     assert Recording(old, chance).drift(new, chance) == []
 
 
+def test_many_calls_with_the_same_words_are_told_apart_inside_a_long_template():
+    def layout(rules, item):
+        return [user(f"{prose('before', 1500)}\n{item}\n{prose('after', 1500)} {rules}")]
+
+    old, new = (jobs_about(SAME_WORDS["places in a maze"], layout, each) for each in ("Move.", "Go on."))
+    assert Recording(old, random.Random(0)).drift(new, random.Random(1)) == []
+
+
 def test_two_answers_in_either_order_are_told_apart_through_edits_on_both_sides():
     old, new = (
         jobs_about(
