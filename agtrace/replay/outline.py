@@ -188,7 +188,11 @@ def _words_and_pairs(text: str) -> tuple[frozenset[int], frozenset[int]]:
     pairs = [pair for line in lines if len(line) <= _PAIRED_LINE_BYTES for pair in pairwise(line.split())]
     if any(map(bytes.isdigit, distinct)):
         pairs += compress(pairwise(words), map(bytes.isdigit, words[1:]))
-    return frozenset(map(crc32, distinct)), frozenset(map(crc32, map(b" ".join, set(pairs))))
+    return frozenset(map(crc32, distinct)), frozenset(_hashed(set(pairs)))
+
+
+def _hashed(pairs: Iterable[tuple[bytes, bytes]]) -> Iterator[int]:
+    return map(crc32, map(b" ".join, pairs))
 
 
 def words_in(texts: Iterable[str]) -> frozenset[int]:
@@ -213,7 +217,7 @@ def terms_in(texts: Iterable[str]) -> frozenset[int]:
 def search_terms(texts: Sequence[str]) -> frozenset[int]:
     """Return the terms, and every pair of a fairly short text, which an edit may have made of a short one."""
     short = (_plain(text).split() for text in texts if len(text) <= _SEARCHED_PAIRS_CHARACTERS)
-    return terms_in(texts).union(*(map(crc32, map(b" ".join, pairwise(words))) for words in short))
+    return terms_in(texts).union(*(_hashed(pairwise(words)) for words in short))
 
 
 @lru_cache(maxsize=256)
