@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import unquote, unquote_plus
 
 import orjson
@@ -403,19 +403,3 @@ def in_header(name: str, value: str) -> tuple[Found, ...]:
         )
         for each in values
     )
-
-
-def in_mcp_settings(request: Any) -> Iterator[tuple[dict[str, Any], str]]:
-    """Yield the object and key of each credential for a remote MCP server in a model request."""
-    for field, listed in _items(request):
-        servers = listed if field.lower() in ("tools", "mcp_servers") and isinstance(listed, list) else ()
-        for server in servers:
-            for name, value in _items(server):
-                if name.lower() in ("authorization", "authorization_token") and isinstance(value, str):
-                    yield server, name
-                elif name.lower() == "headers":
-                    yield from ((value, header) for header, text in _items(value) if isinstance(text, str))
-
-
-def _items(value: Any) -> list[tuple[str, Any]]:
-    return list(value.items()) if isinstance(value, dict) else []

@@ -1,6 +1,5 @@
 """This module removes the secrets from exchanges, commands and other text."""
 
-import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,13 +10,12 @@ from urllib.parse import unquote
 
 import orjson
 
-from agtrace.cassettes import exact_json
 from agtrace.cassettes.compression import decompressed
 from agtrace.cassettes.exchange import Exchange, Headers
 from agtrace.cassettes.repeats import changed_range
 from agtrace.providers.events import rewritten
 from agtrace.providers.registry import api_of, is_model_request
-from agtrace.redaction import finder, secrets, shapes
+from agtrace.redaction import finder, mcp, secrets, shapes
 from agtrace.redaction.environment import EnvironmentWatcher
 from agtrace.redaction.finder import Found, Place
 from agtrace.redaction.known import (
@@ -183,12 +181,13 @@ class Redactor:
     def request(self, exchange: Exchange) -> None:
         """Redact a request in place."""
         self._strip_request(exchange)
+        exchange.request_body = self._without_mcp_credentials(exchange)
         self._redact_values(exchange)
 
     def _strip_request(self, exchange: Exchange) -> None:
-        """Remove what is secret by its place alone: headers, a URL's password and MCP settings."""
+        """Remove what is secret by its place alone: headers, and a URL's password and key."""
         self.refresh()
-        headers, body = decompressed(exchange.request_headers, exchange.request_body)
+        headers, exchange.request_body = decompressed(exchange.request_headers, exchange.request_body)
         exchange.request_headers = self._kept_headers(headers, secrets.request_header)
         if "@" in exchange.url and (userinfo := _USERINFO.match(exchange.url)):
             self._learn_sent([Found(unquote(userinfo[2].rpartition(":")[2]), "credential")])
@@ -196,9 +195,6 @@ class Redactor:
         if "?" in exchange.url and api_of(exchange.method, exchange.url):
             self._learn_sent(Found(unquote(key), "credential") for _, key in _MODEL_KEY.findall(exchange.url))
             exchange.url = _MODEL_KEY.sub(rf"\1{REDACTED}", exchange.url)
-        if is_model_request(exchange) and self._mentions_mcp(body):
-            body = self._without_mcp_settings(body)
-        exchange.request_body = body
 
     def _redact_values(self, exchange: Exchange) -> None:
         url, body = exchange.url.encode(errors="replace"), exchange.request_body
@@ -242,12 +238,20 @@ class Redactor:
 
         The last form holds no known secret, so it is the one to show in a message.
         """
-        stripped = replace(request)
-        self._strip_request(stripped)
+        self._strip_request(sent := replace(request))
+        stripped = replace(sent, request_body=self._without_mcp_credentials(sent))
         self._redact_values(redacted := replace(stripped))
         yield redacted
         self._recorded = self._recorded or RecordedPlaceholders(recorded)
-        replaced = self._recorded.apply(as_recorded := replace(stripped), self._suspected)
+        yield from self._forms_as_recorded(stripped, self._recorded)
+        if sent != stripped:  # 0.1.0 knew fewer places for an MCP server's credentials
+            yield from self._forms_as_recorded(sent, self._recorded)
+        self._redact_values(stripped)  # the recording may have taught us new secrets
+        yield stripped
+
+    def _forms_as_recorded(self, stripped: Exchange, recorded: RecordedPlaceholders) -> Iterator[Exchange]:
+        """Yield the forms that a request has if it was redacted with other knowledge than this."""
+        replaced = recorded.apply(as_recorded := replace(stripped), self._suspected)
         for value, placeholder in replaced.items():
             if placeholder == LATE_PASSWORD or shapes.is_random(value):
                 self._learn(Found(value, "credential" if placeholder in (PLAIN, LATE_PASSWORD) else "unsure"))
@@ -256,9 +260,6 @@ class Redactor:
         by_name = self._by_name = self._by_name or _secrets_by_name()
         url, body = by_name.replace(stripped.url.encode(errors="replace")), stripped.request_body
         yield replace(stripped, url=url.decode(), request_body=by_name.replace(body))
-        if replaced:  # the recording may have taught us new secrets
-            self._redact_values(redacted := stripped)
-        yield redacted
 
     def restored(self, recorded: Exchange) -> Exchange:
         """Return a recorded exchange whose reply has, for each digest, the value if this process knows it."""
@@ -272,12 +273,6 @@ class Redactor:
 
         body = rewritten(recorded.response_body, lambda payload: PLACEHOLDER.sub(value_of, payload))
         return replace(recorded, response_body=body)
-
-    def _mentions_mcp(self, prompt: bytes) -> bool:
-        changed = _changed_part(prompt, self._last_without_mcp)
-        if not (is_mentioned := b"mcp" in changed or b"MCP" in changed):
-            self._last_without_mcp = prompt
-        return is_mentioned
 
     def _search(self, data: bytes, place: Place, *, is_handed_out: bool = False) -> list[Found]:
         """Learn the secrets in the data, and return those that can be replaced only where they stand."""
@@ -331,17 +326,19 @@ class Redactor:
         redacted = self._known.replace(stored)
         return headers if redacted == stored else dict(orjson.loads(redacted))
 
-    def _without_mcp_settings(self, body: bytes) -> bytes:
-        with contextlib.suppress(ValueError, ArithmeticError, RecursionError, orjson.JSONEncodeError):
-            if not any(finder.in_mcp_settings(orjson.loads(body))):  # most only name an MCP server's tools
-                return body
-            request = exact_json.loads(body, decimals=True)
-            for holder, name in finder.in_mcp_settings(request):
+    def _without_mcp_credentials(self, request: Exchange) -> bytes:
+        body = request.request_body
+        if mcp.SETTING.search(_changed_part(body, self._last_without_mcp)):
+            stripped, credentials = mcp.without_credentials(body)
+            for name, value in credentials:
+                self._suspected.add(value)
                 self._learn_sent(
-                    finder.in_header(name.lower() if secrets.is_secret_header(name) else "key", holder[name])
+                    finder.in_header(name.lower() if secrets.is_secret_header(name) else "key", value)
                 )
-                holder[name] = REDACTED
-            return exact_json.dumps(request)
+            if credentials:
+                return stripped
+        if is_model_request(request):  # the next one repeats most of it
+            self._last_without_mcp = body
         return body
 
     def scrubber(self, skip: int = 0) -> Scrubber | None:

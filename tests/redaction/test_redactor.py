@@ -4,8 +4,10 @@ import struct
 import zlib
 
 import httpx2
+import openai
 import pytest
 from botocore.eventstream import EventStreamBuffer
+from google import genai
 
 import agtrace
 from agtrace.redaction.redactor import Redactor
@@ -125,6 +127,68 @@ def test_mcp_settings_are_redacted_also_where_the_reply_echoes_them(case, upstre
         httpx2.post(f"{upstream.url}/v1/messages", json=question("a", mcp_servers=[server]))
 
     leaks_nothing(program)
+
+
+def mcp_tool(secret):
+    return {"type": "mcp", "headers": {"Cookie": f"a={secret}", "X-Access": secret[:6]}}
+
+
+def mcp_server(secret):
+    return {"type": "url", "authorization_token": secret[:6]}
+
+
+MCP_REQUESTS = {
+    "an earlier turn": (
+        "/v1/responses",
+        lambda secret: {"model": "m", "input": [{"type": "tool_search_output", "tools": [mcp_tool(secret)]}]},
+    ),
+    "a count of tokens": ("/v1/responses/input_tokens", lambda secret: {"tools": [mcp_tool(secret)]}),
+    "an agent's transport": ("/v1/agents", lambda secret: {"tools": [{"transport": mcp_tool(secret)}]}),
+    "Claude's count": ("/v1/messages/count_tokens", lambda secret: {"mcp_servers": [mcp_server(secret)]}),
+    "Claude's batch": (
+        "/v1/messages/batches",
+        lambda secret: {"requests": [{"params": {"mcp_servers": [mcp_server(secret)]}}] * 2},
+    ),
+    "half a surrogate pair": (
+        "/v1/responses",
+        lambda secret: {"model": "m", "input": "\ud83d", "tools": [mcp_tool(secret)]},
+    ),
+}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(("path", "request_with"), MCP_REQUESTS.values(), ids=MCP_REQUESTS)
+def test_mcp_credentials_go_wherever_a_request_lists_the_server(
+    path, request_with, indent, upstream, leaks_nothing
+):
+    upstream.routes[path] = lambda handler, seen: handler.reply({"output": []})
+    leaks_nothing(
+        lambda secret: httpx2.post(
+            upstream.url + path, content=json.dumps(request_with(secret), indent=indent)
+        )
+    )
+
+
+def test_mcp_credentials_go_from_the_file_of_a_batch(upstream, leaks_nothing):
+    upstream.routes["/v1/files"] = lambda handler, seen: handler.reply({"id": "file-1"})
+
+    def program(secret):
+        lines = (json.dumps({"custom_id": n, "body": {"tools": [mcp_tool(secret + n)]}}) for n in "ab")
+        client = openai.OpenAI(base_url=f"{upstream.url}/v1", api_key="x")
+        client.files.create(file=("batch.jsonl", "\n".join(lines).encode()), purpose="batch")
+
+    leaks_nothing(program)
+
+
+def test_mcp_credentials_go_from_a_request_of_the_gemini_client(upstream, leaks_nothing):
+    def program(secret):
+        transport = {"url": "https://tools.test", "headers": mcp_tool(secret)["headers"]}
+        config = {"tools": [{"mcp_servers": [{"name": "a", "streamable_http_transport": transport}]}]}
+        with genai.Client(api_key="x", http_options={"base_url": upstream.url}) as client:
+            assert client.models.generate_content(model="m", contents="a", config=config).text == "answer 1"
+
+    leaks_nothing(program)
+    assert CANARY.encode() in upstream.seen[0].body
 
 
 @pytest.mark.parametrize("name", ["OPENAI_API_KEY", "MY_SERVICE_TOKEN", "db_password"])

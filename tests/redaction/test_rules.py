@@ -370,6 +370,20 @@ def test_real_model_traffic_loses_only_its_credentials(shared_data):
     assert not changed
 
 
+def test_only_the_headers_of_an_mcp_server_change_in_a_growing_conversation():
+    def body(turns, token):
+        call = {"type": "tool_use", "input": {"headers": {"Accept": "text/html"}, "text": "Größe " * 400}}
+        tools = [{"type": "mcp", "authorization": token}] if turns > 2 else []
+        return json.dumps(
+            {"model": "m", "input": [call] * turns, "tools": tools}, ensure_ascii=False
+        ).encode()
+
+    redactor = Redactor()
+    for turns in range(1, 6):
+        redactor.request(sent := Exchange("POST", "https://models.test/v1/responses", {}, body(turns, "a b")))
+        assert sent.request_body == body(turns, "agtrace-redacted")
+
+
 def test_removing_mcp_settings_rounds_no_number():
     body = b'{"model":"m","input":"a","n":[%d,0.10000000000000000001],'
     body += b'"tools":[{"type":"mcp","authorization":"%b"}]}'

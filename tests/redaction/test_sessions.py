@@ -8,9 +8,11 @@ import re
 import signal
 
 import httpx2
+import orjson
 import pytest
 
 import agtrace
+from agtrace.cassettes.interaction import HEADER, to_line
 from tests.conftest import run_agtrace
 from tests.recorder.clients import ask
 from tests.recorder.programs import program
@@ -178,6 +180,29 @@ def test_a_run_that_the_first_release_redacted_by_name_replays(upstream, store, 
     assert json.loads(reply.content)["choices"]
     with pytest.raises(agtrace.ReplayError), agtrace.replaying("run"):
         send(os.environ["S3_KEY"], "Password", "PROJ-1235", "", f"hf_{CANARY}")
+
+
+@pytest.mark.parametrize("is_also_at_the_top", [False, True])
+def test_a_run_in_which_the_first_release_kept_an_mcp_servers_headers_replays(
+    is_also_at_the_top, upstream, store, monkeypatch
+):
+    def body(nested, at_top):
+        def tools(token):
+            return [{"type": "mcp", "headers": {"Authorization": token}}] if token else []
+
+        turn = {"type": "tool_search_output", "tools": tools(nested)}
+        return {"model": "m", "input": [turn], "tools": tools(is_also_at_the_top and at_top)}
+
+    upstream.routes["/v1/responses"] = lambda handler, seen: handler.reply({"id": "a", "output": []})
+    with agtrace.recording("run"):
+        httpx2.post(f"{upstream.url}/v1/responses", json=body("a", "a"))
+    (exchange,), (cassette,) = store.open("run").exchanges(), store.open("run").files
+    exchange.request_body = orjson.dumps(body("Bearer agtrace-redacted", "agtrace-redacted"))
+    cassette.write_bytes(HEADER + to_line(exchange))
+    monkeypatch.setenv("TOOLS_TOKEN", CANARY)
+    with upstream.untouched(), agtrace.replaying("run"):
+        reply = httpx2.post(f"{upstream.url}/v1/responses", json=body(*[f"Bearer {CANARY}"] * 2))
+    assert reply.json()["id"] == "a"
 
 
 @pytest.mark.parametrize(
