@@ -41,6 +41,8 @@ _GIVEN = ("setting", "request")
 _STRUCTURE = compile_on_use(r"""[{\[]\s*["'{]""")
 _NAME = compile_on_use(
     rb"(?:key|token|secret|pass|pw|auth|cred|sig|assertion|jwt)[\w.-]{0,30}+"
+    # The value may have a field of its own, as in {"name": "API_KEY", "value": "..."}.
+    rb"""(?:\\*+"(?:,|:[ ]?\{)(?:\s|\\+n)*+\\*+"value)?"""
     rb"""(?:\\*+["']\]?)?(?:[ ]?[:=][ ]{0,3}|>|\r\n\r\n)"""
 )
 _NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum() or chr(byte) in "_-.")
@@ -157,14 +159,15 @@ def _assigned(data: bytes, keyword: int, end: int, place: Place) -> Iterator[Fou
     name = written = spelt[: len(spelt) - len(operator)].decode()
     if name.lower() == "pwd" and operator == b"=" and (place == "setting" or before.endswith(b";")):
         name = "password"  # as ODBC's connection strings call it
-    if not (kind := name_kind(name)):
+    ends_sentence = b"value" in operator and not before.endswith(b'"')
+    if not (kind := name_kind(name)) or ends_sentence:
         return
     is_parameter = operator == b"=" and (
         before.endswith((b"?", b"&", b"#"))
         or b"u0026" in head[len(before) :]
         or (not before and (bool(_FORM.fullmatch(data)) or (place != "setting" and not name.isupper())))
     )
-    is_field = operator.rstrip() == b'":'
+    is_field = operator.rstrip() == b'":' or b'"value":' in operator
     if operator.endswith((b">", b"\n")):
         matches, is_field = [(_XML_VALUE if operator == b">" else _PART_VALUE).match(data, end)], True
     elif matches := list(_quoted_values(data, end)):

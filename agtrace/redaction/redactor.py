@@ -15,7 +15,7 @@ from agtrace.cassettes.exchange import Exchange, Headers
 from agtrace.cassettes.repeats import changed_range
 from agtrace.providers.events import rewritten
 from agtrace.providers.registry import api_of, is_model_request
-from agtrace.redaction import finder, mcp, secrets, shapes
+from agtrace.redaction import finder, passed_on, secrets, shapes
 from agtrace.redaction.environment import EnvironmentWatcher
 from agtrace.redaction.finder import Found, Place
 from agtrace.redaction.known import (
@@ -60,7 +60,7 @@ class Redactor:
         """Every value seen under a name like a secret's, whatever its shape."""
         self._by_digest: dict[bytes, str] = {}
         self._searched: dict[tuple[bytes, Place], bool] = {}
-        self._last_prompt = self._last_without_mcp = b""
+        self._last_prompt = self._last_passing_nothing = b""
         self._by_name: KnownSecrets | None = None
         self._recorded: RecordedPlaceholders | None = None
         self._used_for_signing: set[str] = set()
@@ -181,7 +181,7 @@ class Redactor:
     def request(self, exchange: Exchange) -> None:
         """Redact a request in place."""
         self._strip_request(exchange)
-        exchange.request_body = self._without_mcp_credentials(exchange)
+        exchange.request_body = self._without_passed_on(exchange)
         self._redact_values(exchange)
 
     def _strip_request(self, exchange: Exchange) -> None:
@@ -239,12 +239,12 @@ class Redactor:
         The last form holds no known secret, so it is the one to show in a message.
         """
         self._strip_request(sent := replace(request))
-        stripped = replace(sent, request_body=self._without_mcp_credentials(sent))
+        stripped = replace(sent, request_body=self._without_passed_on(sent))
         self._redact_values(redacted := replace(stripped))
         yield redacted
         self._recorded = self._recorded or RecordedPlaceholders(recorded)
         yield from self._forms_as_recorded(stripped, self._recorded)
-        if sent != stripped:  # 0.1.0 knew fewer places for an MCP server's credentials
+        if sent != stripped:  # 0.1.0 knew fewer places for the credentials that are passed on
             yield from self._forms_as_recorded(sent, self._recorded)
         self._redact_values(stripped)  # the recording may have taught us new secrets
         yield stripped
@@ -326,10 +326,11 @@ class Redactor:
         redacted = self._known.replace(stored)
         return headers if redacted == stored else dict(orjson.loads(redacted))
 
-    def _without_mcp_credentials(self, request: Exchange) -> bytes:
+    def _without_passed_on(self, request: Exchange) -> bytes:
+        """Return the body without the credentials that it passes on to the provider, and learn those."""
         body = request.request_body
-        if mcp.SETTING.search(_changed_part(body, self._last_without_mcp)):
-            stripped, credentials = mcp.without_credentials(body)
+        if passed_on.SIGN.search(_changed_part(body, self._last_passing_nothing)):
+            stripped, credentials = passed_on.without_credentials(body)
             for name, value in credentials:
                 self._suspected.add(value)
                 self._learn_sent(
@@ -338,7 +339,7 @@ class Redactor:
             if credentials:
                 return stripped
         if is_model_request(request):  # the next one repeats most of it
-            self._last_without_mcp = body
+            self._last_passing_nothing = body
         return body
 
     def scrubber(self, skip: int = 0) -> Scrubber | None:

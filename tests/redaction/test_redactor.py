@@ -137,7 +137,7 @@ def mcp_server(secret):
     return {"type": "url", "authorization_token": secret[:6]}
 
 
-MCP_REQUESTS = {
+PASSED_ON = {
     "an earlier turn": (
         "/v1/responses",
         lambda secret: {"model": "m", "input": [{"type": "tool_search_output", "tools": [mcp_tool(secret)]}]},
@@ -149,6 +149,26 @@ MCP_REQUESTS = {
         "/v1/messages/batches",
         lambda secret: {"requests": [{"params": {"mcp_servers": [mcp_server(secret)]}}] * 2},
     ),
+    "Azure's data source": (
+        "/openai/deployments/d/chat/completions",
+        lambda secret: question("a", data_sources=[{"parameters": {"authentication": {"key": secret}}}]),
+    ),
+    "OpenAI's container": (
+        "/v1/containers",
+        lambda secret: {"network_policy": {"domain_secrets": [{"name": "SHOP", "value": secret}]}},
+    ),
+    "Gemini's sandbox": (
+        "/v1beta/environments",
+        lambda secret: {"network": {"allowlist": [{"domain": "a.test", "transform": [{"X-Shop": secret}]}]}},
+    ),
+    "a stored credential": (
+        "/v1/credentials",
+        lambda secret: {"auth": {"headers": [{"name": "X-Shop", "value": secret}]}},
+    ),
+    "a gateway's upstream": (
+        "/chat/completions",
+        lambda secret: question("a", extra_headers={"X-Shop": secret}),
+    ),
     "half a surrogate pair": (
         "/v1/responses",
         lambda secret: {"model": "m", "input": "\ud83d", "tools": [mcp_tool(secret)]},
@@ -157,10 +177,8 @@ MCP_REQUESTS = {
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize(("path", "request_with"), MCP_REQUESTS.values(), ids=MCP_REQUESTS)
-def test_mcp_credentials_go_wherever_a_request_lists_the_server(
-    path, request_with, indent, upstream, leaks_nothing
-):
+@pytest.mark.parametrize(("path", "request_with"), PASSED_ON.values(), ids=PASSED_ON)
+def test_a_credential_that_a_request_passes_on_goes(path, request_with, indent, upstream, leaks_nothing):
     upstream.routes[path] = lambda handler, seen: handler.reply({"output": []})
     leaks_nothing(
         lambda secret: httpx2.post(

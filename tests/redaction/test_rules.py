@@ -370,6 +370,36 @@ def test_real_model_traffic_loses_only_its_credentials(shared_data):
     assert not changed
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"env": [{"name": "DB_PASSWORD", "value": CANARY}]},
+        {"env": {"GITHUB_TOKEN": {"value": CANARY}}},
+        {"headers": [{"name": "Authorization", "value": f"Token {CANARY}"}]},
+    ],
+)
+def test_a_secret_goes_where_its_name_and_its_value_are_two_fields(fields, indent):
+    text = json.dumps(fields, indent=indent).encode()
+    assert CANARY.encode() not in redacted("https://tools.test/", text).request_body
+    assert CANARY.encode() not in redacted("https://tools.test/", reply=text).response_body
+    assert CANARY not in prompt_as_stored(json.dumps(fields))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"label": "Reset my password", "value": "article-12"},
+        {"name": "max_tokens", "value": "unlimited-1"},
+        {"headers": {"Accept": "text/html"}, "transform": {"scale": "2"}},
+        {"tools": [{"parameters": {"properties": {"extra_headers": {"type": "object"}}}}]},
+        {"data_sources": [{"parameters": {"authentication": {"type": "system_assigned_managed_identity"}}}]},
+    ],
+)
+def test_fields_that_only_resemble_the_places_of_credentials_survive(fields):
+    assert json.loads(redacted("https://tools.test/", fields).request_body) == fields
+
+
 def test_only_the_headers_of_an_mcp_server_change_in_a_growing_conversation():
     def body(turns, token):
         call = {"type": "tool_use", "input": {"headers": {"Accept": "text/html"}, "text": "Größe " * 400}}
