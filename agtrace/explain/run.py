@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 from agtrace.billing.fitting import BillFitter
@@ -15,6 +16,7 @@ from agtrace.cassettes.sample import LastReply
 from agtrace.cassettes.sources import read_sources
 from agtrace.explain.adapter_advice import stored_advice
 from agtrace.explain.authors import Authors
+from agtrace.explain.batches import in_batches
 from agtrace.explain.call_times import CallTimer, CallTimes
 from agtrace.explain.calls import CallExplainer, ExplainedCall, FailedAttempt, SplitCache
 from agtrace.explain.cost_alone import AlonePricer
@@ -122,17 +124,18 @@ class RunReader:
         explainer = CallExplainer(self.run, sample, authors, splits, self._numbers)
         timer = CallTimer()
         total, whole = Totals(samples=1, replies=self.run.replies), SampleSum(record, self._alone)
-        for call, pricing in self._pricer.calls(sample, self._exchanges(sample)):
-            attempt = explainer.explain(call, pricing)
-            total += attempt.totals
-            self._gaps.add(attempt)
-            if isinstance(attempt, ExplainedCall):
-                self._dropped.add(call, record)
-            timer.add(call)
-            whole.add(attempt)
-            for listener in self.listeners:
-                listener(attempt)
-            yield attempt
+        priced = self._pricer.calls(sample, self._exchanges(sample))
+        for batch in in_batches(priced, lambda pair: pair[0].exchange):
+            attempts = list(starmap(explainer.explain, batch))
+            for attempt in attempts:
+                total += attempt.totals
+                if isinstance(attempt, ExplainedCall):
+                    self._dropped.add(attempt.call, record)
+                timer.add(attempt.call)
+            for add in (self._gaps.add, whole.add, *self.listeners):
+                for attempt in attempts:
+                    add(attempt)
+            yield from attempts
         self.times[sample] = timer.times()
         if kinds := self._gaps.end_sample():
             self.gap_kinds[sample] = kinds
