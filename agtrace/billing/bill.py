@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from agtrace.billing.prices import BillItem, Prices, Rates
 from agtrace.billing.tokens import tokenizer
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.cassettes.gaps import Gap
-from agtrace.cassettes.json_values import string
 from agtrace.cassettes.manifest import Replies
 from agtrace.providers.call import Call
-from agtrace.providers.reply import STANDARD, Reply, Usage
+from agtrace.providers.reply import STANDARD, OtherAttempt, Reply, Usage
 
 Basis = Literal["billed", "counted", "scripted"]
 """`billed`: the provider reported it. `counted`: by agtrace. `scripted`: counted, and no model replied."""
@@ -40,6 +39,8 @@ class Bill:
     stated_cost: float | None = None
     """What the provider says that the whole call cost. This wins over the rates."""
     gaps: tuple[Gap, ...] = ()
+    other_input_tokens: int = 0
+    """The input of the other attempts, which `usage` leaves out."""
 
     @cached_property
     def items(self) -> dict[BillItem, float]:
@@ -62,6 +63,26 @@ class Bill:
         return sum(self.items.values()) if self.rates else None
 
 
+class Service(NamedTuple):
+    """A Service is the tier and the region that a call is priced at."""
+
+    tier: str
+    region: str
+
+
+def service_of(call: Call, answered: Call | None) -> Service:
+    """Return how a call is served, given the call that its reply first answered, if that is known.
+
+    The reply says what the account's defaults are, so it holds for as long as the request asks for the same.
+    """
+    tier, region = call.requested_tier, call.requested_region
+    if answered and answered.provider == call.provider:
+        served = answered.reply.charges
+        tier = served.tier if served.tier and tier == answered.requested_tier else tier
+        region = served.region if served.region and region == answered.requested_region else region
+    return Service(tier or STANDARD, region)
+
+
 def reported_usage(reply: Reply, replies: Replies) -> Usage | None:
     """Return the reply's usage, except in a drift run, whose replies answered another run's requests."""
     return None if replies == "drift" else reply.usage
@@ -72,12 +93,8 @@ def bill_of(call: CountedCall, replies: Replies, prices: Prices) -> Bill:
     reported = reported_usage(call.reply, replies)
     usage = reported or Usage(call.counted_input_tokens, None)
     if usage.output_tokens is None:
-        written = [
-            call.reply.text,
-            call.reply.reasoning,
-            *(tool.name + tool.arguments for tool in call.reply.tool_calls),
-        ]
-        usage = replace(usage, output_tokens=sum(tokenizer.count(text, call.model) for text in written))
+        written = sum(tokenizer.count(text, call.model) for text in call.reply.written)
+        usage = replace(usage, output_tokens=written)
     bill = bill_with_usage(call, usage, replies, prices)
     if usage is not reported or replies == "scripted" or call.exchange.lacks("bill"):
         return bill
@@ -87,19 +104,25 @@ def bill_of(call: CountedCall, replies: Replies, prices: Prices) -> Bill:
 
 
 def bill_with_usage(
-    call: Call, usage: Usage, replies: Replies, prices: Prices, *, model: str = "", tier: str = ""
+    call: Call,
+    usage: Usage,
+    replies: Replies,
+    prices: Prices,
+    *,
+    model: str = "",
+    service: Service | None = None,
+    growth: int = 0,
 ) -> Bill:
-    """Return what the call would cost with this usage and, if given, on another model or service tier.
+    """Return what the call would cost with this usage and, if given, on another model or service.
 
-    The reply's tool fees and other attempts are kept. A cost that it states is not, since that was for its
-    own usage. The basis is never `billed`.
+    The reply's tool fees are kept, and so are its other attempts, with `growth` more tokens of prompt. A cost
+    that it states is not, since that was for its own usage. The basis is never `billed`.
     """
     charges, sent = call.reply.charges, call.exchange
     # The reply names the model behind an alias and the tier that served it, unless it is another run's.
     own_reply = replies != "drift"
     names = (model,) if model else (call.reply.model, call.model) if own_reply else (call.model,)
-    tier = tier or (charges.tier if own_reply else "") or call.requested_tier
-    region = (charges.region if own_reply else "") or string(call.request.get("inference_geo"))
+    tier, region = service or service_of(call, call if own_reply else None)
     name = model or call.model or call.reply.model
     # Another model may be one that this call's host does not serve.
     url = sent.url if not model or prices.rates(model, input_tokens=0, url=sent.url) else ""
@@ -120,12 +143,13 @@ def bill_with_usage(
     rates, fees, others = rates_for(usage, *names), 0.0, 0.0
     if rates:
         fees = rates.extra.get("requests", 0.0)
-        for tool, uses in charges.tool_uses:
+        for tool, uses in (*charges.tool_uses, *((fee, 1) for fee in call.prompt.fees)):
             if (fee := _fee(tool, call, rates)) is None:
                 unpriced[f'{tool}_kcount of "{name}"'] = None
             fees += uses * (fee or 0.0)
     # A waived call has a cost even without rates, and its other attempts are not waived.
-    for attempt in charges.other_attempts if rates or charges.waived else ():
+    attempts = [_grown(attempt, growth) for attempt in charges.other_attempts]
+    for attempt in attempts if rates or charges.waived else ():
         if theirs := rates_for(attempt.usage, attempt.model or name):
             others += theirs.cost(attempt.usage)
         else:
@@ -135,7 +159,15 @@ def bill_with_usage(
         for what in unpriced
     )
     basis: Basis = "scripted" if replies == "scripted" else "counted"
-    return Bill(basis, name, usage, rates, fees, others, fees + others if charges.waived else None, gaps)
+    stated_cost = fees + others if charges.waived else None
+    other_input = sum(attempt.usage.input_tokens for attempt in attempts)
+    return Bill(basis, name, usage, rates, fees, others, stated_cost, gaps, other_input)
+
+
+def _grown(attempt: OtherAttempt, growth: int) -> OtherAttempt:
+    usage = attempt.usage
+    tokens = max(usage.input_tokens + growth, usage.cache_read_tokens + usage.cache_write_tokens)
+    return replace(attempt, usage=replace(usage, input_tokens=tokens)) if attempt.reads_prompt else attempt
 
 
 def _fee(tool: str, call: Call, rates: Rates) -> float | None:

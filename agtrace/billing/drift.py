@@ -7,13 +7,15 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from agtrace.billing.bill import Bill, bill_of, bill_with_usage
+from agtrace.billing.bill import Bill, bill_of, bill_with_usage, service_of
 from agtrace.billing.cache.prediction import CachePrediction
 from agtrace.billing.cache.request import Scale
 from agtrace.billing.cache.simulator import CacheSimulator
 from agtrace.billing.prices import Prices
 from agtrace.billing.tokens import tokenizer
 from agtrace.billing.tokens.counting import CountedCall
+from agtrace.billing.unpriced_changes import unseen_pieces
+from agtrace.cassettes.manifest import Replies
 from agtrace.providers.reply import Usage
 
 _MOST_UNCOUNTED_FRAMING = 100
@@ -103,47 +105,41 @@ class DriftPricer:
             correction = round((_opening_tokens(call) - _opening_tokens(recorded)) * difference)
         after = self._cache.send(call, scale._replace(unseen=scale.unseen + correction))
         usage = _moved(old.usage, recorded, call, scale.factor, correction)
-        usage = _moved_cache_use(billed, before, after, usage.input_tokens - billed.input_tokens).applied_to(
-            usage
-        )
+        added = usage.input_tokens - billed.input_tokens
+        usage = _moved_cache_use(billed, before, after, added).applied_to(usage)
+        if again := recorded.reply.charges.readings - 1:
+            usage = _read_again(usage, again * added, again * (after.cached_tokens - before.cached_tokens))
         if (usage.input_tokens, _figures(after)) == (billed.input_tokens, _figures(before)):
             usage = replace(
                 old.usage, output_tokens=usage.output_tokens, reasoning_tokens=usage.reasoning_tokens
             )
-        if not has_same_prices(call, recorded):
-            return bill_with_usage(call, usage, "drift", self._prices, model=other_model(call, recorded))
-        if usage == old.usage:
+        has_same_prices = _has_same_prices(call, recorded)
+        if has_same_prices and usage == old.usage:
             return replace(old, basis="counted")
-        new = bill_with_usage(call, usage, "live", self._prices)
+        new = drifted_bill(call, recorded, usage, self._prices, added)
+        if not has_same_prices:
+            return new
         listed = replace(old, stated_cost=None).cost
         if old.stated_cost is not None and listed and new.cost is not None:
             return replace(new, stated_cost=old.stated_cost * new.cost / listed)
         return new
 
 
-def is_covered_by(call: CountedCall, recorded: CountedCall) -> bool:
-    """Return whether all that cannot be counted in `call` was in the recorded request too, and so billed."""
-    return (
-        call.uses_stored_content <= recorded.uses_stored_content
-        and set(call.prompt.builtin_tools) <= set(recorded.prompt.builtin_tools)
-        and _unseen_pieces(call) <= _unseen_pieces(recorded)
-    )
+def drifted_bill(call: CountedCall, recorded: CountedCall, usage: Usage, prices: Prices, added: int) -> Bill:
+    """Return what `call` costs with this usage. Its prompt has `added` more tokens than the recorded one."""
+    is_same_model = call.model == recorded.model
+    # The reply still names the model behind an alias, unless it came from another model or provider.
+    replies: Replies = "live" if is_same_model and call.provider == recorded.provider else "drift"
+    model, service = "" if is_same_model else call.model, service_of(call, recorded)
+    return bill_with_usage(call, usage, replies, prices, model=model, service=service, growth=added)
 
 
-def _unseen_pieces(call: CountedCall) -> int:
-    """Return how many files and hidden results the prompt has. Their sizes are only guessed."""
-    return sum(call.pieces[index].kind != "thinking" for index in call.guessed)
-
-
-def has_same_prices(call: CountedCall, recorded: CountedCall) -> bool:
-    """Return whether both requests ask the same provider for the same model and service tier."""
-    terms = {(one.provider, one.model, one.requested_tier) for one in (call, recorded)}
+def _has_same_prices(call: CountedCall, recorded: CountedCall) -> bool:
+    """Return whether both requests get the same model and service from one provider, for the same fees."""
+    terms = {
+        (one.provider, one.model, service_of(one, recorded), one.prompt.fees) for one in (call, recorded)
+    }
     return len(terms) == 1
-
-
-def other_model(call: CountedCall, recorded: CountedCall) -> str:
-    """Return the call's model if it is not the recorded one. The recorded host may not serve it."""
-    return call.model if call.model != recorded.model else ""
 
 
 def _opening_tokens(call: CountedCall) -> int:
@@ -161,7 +157,7 @@ def scale_to_bill(recorded: CountedCall, billed: Usage) -> Scale:
     unseen, ratio = billed.input_tokens - counted, billed.input_tokens / max(1, counted)
     if prompt.builtin_tools:  # what they add comes mostly after the prompt
         return Scale(1, min(unseen, 0))
-    sees_all = not recorded.uses_stored_content and not _unseen_pieces(recorded)
+    sees_all = not recorded.uses_stored_content and not unseen_pieces(recorded)
     is_framing = not recorded.estimated and abs(unseen) <= _MOST_UNCOUNTED_FRAMING
     if sees_all and not is_framing and 1 / _MOST_TOKENIZER_RATIO <= ratio <= _MOST_TOKENIZER_RATIO:
         return Scale(ratio)
@@ -197,6 +193,13 @@ def _moved(billed: Usage, recorded: CountedCall, call: CountedCall, factor: floa
             for kind in billed.media
         ),
     )
+
+
+def _read_again(usage: Usage, added: int, newly_cached: int) -> Usage:
+    """Return the usage with the changes to the model's later readings of the prompt, which write nothing."""
+    tokens = max(usage.input_tokens + added, usage.cache_write_tokens, 1)
+    read = min(max(0, usage.cache_read_tokens + newly_cached), tokens - usage.cache_write_tokens)
+    return replace(usage, input_tokens=tokens, cache_read_tokens=read)
 
 
 def _media_pieces(call: CountedCall) -> int:

@@ -26,6 +26,7 @@ _KEYS = (
     *_REQUIRED,
     *(f"{name}_mtok" for name in (*sorted(_NEVER_ASSUMED - {"input", "output"}), *_OTHER_RATES)),
     *(f"{name}_kcount" for name in (*_FEES, "preview_web_searches", "image_generations", "image_embeddings")),
+    "guarded_requests_kcount",
 )
 _MOST_REMEMBERED = 4096
 _EXAMPLE = '{"my-model": {"input_mtok": 2.0, "output_mtok": 8.0}}'

@@ -10,9 +10,15 @@ from typing import NamedTuple, TypeVar
 from agtrace.billing.bill import Bill, bill_of, bill_with_usage
 from agtrace.billing.cache.prediction import CachePrediction
 from agtrace.billing.cache.simulator import CacheSimulator
-from agtrace.billing.drift import DriftPricer, RecordedBills, has_same_prices, is_covered_by, other_model
+from agtrace.billing.drift import DriftPricer, RecordedBills, drifted_bill
 from agtrace.billing.prices import Prices
 from agtrace.billing.tokens.counting import CountedCall, count_calls
+from agtrace.billing.unpriced_changes import (
+    NO_UNPRICED_CHANGES,
+    UnpricedChanges,
+    is_covered_by,
+    unpriced_changes,
+)
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.manifest import Replies
 from agtrace.cassettes.run import Run
@@ -33,6 +39,8 @@ class Pricing(NamedTuple):
     """Whether the bill's cached tokens rest on a prediction, and were not simply reported."""
     follows_recorded_bill: bool = False
     """Whether this is a drifted call whose recorded bill covers all that its request does not show."""
+    unpriced: UnpricedChanges = NO_UNPRICED_CHANGES
+    """For a drifted call, the changes whose effect the bill leaves out."""
 
 
 class RunPricer:
@@ -142,22 +150,23 @@ class CallPricer:
         is_scripted = replies == "scripted" or bool(source and source.scripted)
         cache = self._untimed_cache if is_scripted else self._cache
         predicted = cache.send(call) if self._predicts else CachePrediction()
+        changes = unpriced_changes(call, recorded) if recorded else NO_UNPRICED_CHANGES
         if reported and (_uses_cache(reported) or not is_scripted):
             if recorded:
                 bill = self._drift.bill(call, recorded, reported)
                 cache_matters = _uses_cache(bill.usage) or _uses_cache(reported)
-                return Pricing(bill, predicted, cache_matters, is_covered_by(call, recorded))
+                return Pricing(bill, predicted, cache_matters, is_covered_by(call, recorded), changes)
             if replies != "drift":
                 return Pricing(bill_of(call, replies, self._prices), predicted)
         usage = bill_of(call, replies, self._prices).usage
-        if recorded and reported:
+        if recorded:
             added = call.counted_input_tokens - recorded.counted_input_tokens
-            usage = replace(reported, input_tokens=max(0, reported.input_tokens + added))
-        if recorded and has_same_prices(call, recorded):
-            replies = "live"  # the reply still names the model behind an alias
-        model = other_model(call, recorded) if recorded else ""
-        bill = bill_with_usage(call, predicted.applied_to(usage), replies, self._prices, model=model)
-        return Pricing(bill, predicted, _uses_cache(bill.usage))
+            if reported:
+                usage = replace(reported, input_tokens=max(0, reported.input_tokens + added))
+            bill = drifted_bill(call, recorded, predicted.applied_to(usage), self._prices, added)
+        else:
+            bill = bill_with_usage(call, predicted.applied_to(usage), replies, self._prices)
+        return Pricing(bill, predicted, _uses_cache(bill.usage), unpriced=changes)
 
 
 def _uses_cache(usage: Usage) -> bool:

@@ -43,7 +43,7 @@ class Budget:
     max_extra_calls: int | None = None
     no_new_framework_text: bool = False
     max_tokens: int | None = None
-    """Input tokens."""
+    """Input tokens. Both limits on tokens include those of other work that the replies bill."""
     max_calls: int | None = None
     max_cost: float | None = None
     """Dollars."""
@@ -210,7 +210,7 @@ def _result(limit: Limit, allowed: float, actual: float) -> LimitResult:
 
 def _absolute(run: Totals, budget: Budget) -> Iterator[LimitResult]:
     if budget.max_tokens is not None:
-        yield _result("max_tokens", budget.max_tokens, run.input_tokens)
+        yield _result("max_tokens", budget.max_tokens, run.all_input_tokens)
     if budget.max_calls is not None:
         yield _result("max_calls", budget.max_calls, run.calls)
     if budget.max_cost is not None:
@@ -223,7 +223,7 @@ def _absolute(run: Totals, budget: Budget) -> Iterator[LimitResult]:
 def _relative(found: Diff, budget: Budget) -> Iterator[LimitResult]:
     a, b = found.a, found.b
     if budget.max_increase is not None:
-        yield _increase("max_increase", budget.max_increase, a.input_tokens, b.input_tokens)
+        yield _increase("max_increase", budget.max_increase, a.all_input_tokens, b.all_input_tokens)
     if budget.max_cost_increase is not None:
         yield _increase("max_cost_increase", budget.max_cost_increase, *found.costs_alone or (a.cost, b.cost))
     if budget.max_extra_calls is not None:

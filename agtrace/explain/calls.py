@@ -130,6 +130,7 @@ class ExplainedCall:
             cache_read_tokens=usage.cache_read_tokens,
             cache_write_tokens=usage.cache_write_tokens,
             resent_tokens=min(usage.input_tokens, self.resent_tokens),
+            other_input_tokens=bill.other_input_tokens,
             output_tokens=self.output_tokens,
             tool_argument_tokens=self._tool_argument_tokens(self.output_tokens - reasoning),
             reasoning_tokens=reasoning,

@@ -29,6 +29,7 @@ _COST_GAPS = {
     "unknown_cache_use": "went to Claude, whose cached tokens the spans do not report and may leave out",
     "unknown_cache_lifetime": "wrote to the cache, at a price that depends on a lifetime that the spans lack",
     "unknown_reasoning": "reported no usage, from a model that bills for reasoning that it does not show",
+    "more_reasoning": "may reason for longer under the new settings, which only a new recording can show",
 }
 """Each text completes a sentence that begins with a number of model calls."""
 
@@ -67,6 +68,7 @@ class GapFinder:
             self._note("unanswered_attempt", attempt.place)
         if isinstance(attempt, ExplainedCall):
             self._cost_gaps.update(dict.fromkeys(attempt.bill.gaps))
+            self._token_gaps.update(dict.fromkeys(map(_unpriced_change, attempt.pricing.unpriced.settings)))
             for what in _doubts_about_usage(attempt, self._is_prompt_visible(call)):
                 self._note(what, attempt.place)
 
@@ -118,6 +120,11 @@ class GapFinder:
                 yield Gap(what, f"{count(number, 'model call')} {text} ({place}).")
 
 
+def _unpriced_change(name: str) -> Gap:
+    text = f"The requests change {name}, and only a real bill can show the effect. Record the run again."
+    return Gap("unpriced_change", text)
+
+
 def _doubts_about_usage(explained: ExplainedCall, prompt_is_visible: bool) -> Iterator[str]:
     call, reply = explained.call, explained.call.reply
     lacks = call.exchange.lacks
@@ -134,6 +141,8 @@ def _doubts_about_usage(explained: ExplainedCall, prompt_is_visible: bool) -> It
             yield "unseen_prompt"
     elif call.counted_input_tokens and not explained.input_tokens:
         yield "empty_usage"
+    if explained.pricing.unpriced.may_reason_more:
+        yield "more_reasoning"
     if call.api == "embeddings":
         return
     reported = reply.usage is not None and reply.usage.output_tokens is not None

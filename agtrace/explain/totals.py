@@ -31,6 +31,8 @@ class Totals:
     cache_write_tokens: int = 0
     resent_tokens: int = 0
     """The input tokens that an earlier call of the sample had already sent."""
+    other_input_tokens: int = 0
+    """The input of other work that the replies bill, such as an advisor's. `input_tokens` leaves it out."""
     output_tokens: int = 0
     tool_argument_tokens: int = 0
     reasoning_tokens: int = 0
@@ -92,6 +94,11 @@ class Totals:
     skipped_files: tuple[str, ...] = ()
     """The files, in a folder of other tools' recordings, that show no sign of being one."""
 
+    @property
+    def all_input_tokens(self) -> int:
+        """Return the input tokens with those of other work, which is what a budget limits."""
+        return self.input_tokens + self.other_input_tokens
+
     def __add__(self, other: "Totals") -> "Totals":
         """Return the totals of both sets of calls."""
         return Totals(
@@ -100,6 +107,7 @@ class Totals:
             cache_read_tokens=self.cache_read_tokens + other.cache_read_tokens,
             cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
             resent_tokens=self.resent_tokens + other.resent_tokens,
+            other_input_tokens=self.other_input_tokens + other.other_input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             tool_argument_tokens=self.tool_argument_tokens + other.tool_argument_tokens,
             reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,

@@ -97,7 +97,7 @@ def request_attributes(call: Call) -> dict[str, Any]:
     attributes["gen_ai.output.type"] = _OUTPUT_TYPES.get(str(output_format))
     if call.api == "responses":
         attributes["openai.api.type"] = "responses"
-    if (tier := call.reply.charges.tier or call.requested_tier) != STANDARD:
+    if (tier := call.reply.charges.tier or call.requested_tier or STANDARD) != STANDARD:
         attributes["agtrace.tier"] = tier
     if settings.get("stream") and (chunks := call.exchange.chunks):
         attributes["gen_ai.response.time_to_first_chunk"] = float(chunks[0][0])

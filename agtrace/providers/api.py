@@ -27,6 +27,8 @@ class Api:
     messages_field: str = ""
     """The list in a request that holds the conversation. Give it if the messages can be read from any item
     on, so that those that were sent before need not be read again."""
+    as_cleared: Callable[[Prompt, Json, list[Json]], Prompt] | None = None
+    """For an API whose server may clear parts of a prompt: the rest, given the request and the reply too."""
 
     def prompt(self, request: Json) -> Prompt:
         """Return the request's prompt, with its cache marks lifted out of the blocks."""

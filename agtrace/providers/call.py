@@ -16,7 +16,7 @@ from agtrace.providers.events import read_events
 from agtrace.providers.hosts import known_provider
 from agtrace.providers.prompt import Prompt
 from agtrace.providers.recent import RecentRequests
-from agtrace.providers.reply import BATCH, STANDARD, Reply, Usage
+from agtrace.providers.reply import BATCH, Reply, Usage
 from agtrace.providers.reply_builder import read_usage, tier_named, total
 from agtrace.providers.settings import normalised
 from agtrace.startup_cost import compile_on_use
@@ -108,6 +108,12 @@ class Call:
             prompt.settings["stream"] = True
         return prompt
 
+    @property
+    def prompt_as_read(self) -> Prompt:
+        """Return the prompt without the parts that the server cleared before the model read it."""
+        clear = self._api.as_cleared
+        return clear(self.prompt, self.request, self._events) if clear else self.prompt
+
     @cached_property
     def settings(self) -> Json:
         """Return what steers the model besides the prompt, under one name for every API."""
@@ -115,13 +121,31 @@ class Call:
 
     @cached_property
     def requested_tier(self) -> str:
-        """Return the service tier that the request asks for. The reply may say that another served it."""
+        """Return the service tier that the request asks for, or "" if it leaves that to the account.
+
+        The reply may say that another served it.
+        """
         if self.batched:
             return BATCH
         request = self.request
-        tier = request.get("service_tier") or request.get("serviceTier")
+        given = request.get("service_tier") or request.get("serviceTier")
+        tier = obj(given).get("type") or given
+        is_optimized = obj(request.get("performanceConfig")).get("latency") == "optimized"
+        names = request.get("speed"), None if tier == "auto" else tier, is_optimized and "latency_optimized"
         in_headers = (header(self.exchange.request_headers, name) for name in TIER_HEADERS)
-        return tier_named(request.get("speed"), obj(tier).get("type") or tier, *in_headers) or STANDARD
+        return self._completion_window or tier_named(*names, *in_headers)
+
+    @property
+    def _completion_window(self) -> str:
+        """Return the hours, such as `8h`, for which OpenAI may put off a background call at a discount."""
+        options = self.rare_field("background_options") if self.api == "responses" else None
+        window = string(obj(options).get("completion_window"))
+        return "" if window == "soonest" else window
+
+    @property
+    def requested_region(self) -> str:
+        """Return where the request asks the model to run, or "" if it leaves that to the account."""
+        return string(self.request.get("inference_geo"))
 
     def with_result(self, result: Exchange | None) -> "Call":
         """Return this call with its reply taken from a later exchange or, given None, as never answered."""
@@ -143,7 +167,7 @@ class Call:
         if not reply.usage and (usage := _invocation_usage(exchange, events)):
             reply = dataclasses.replace(reply, usage=usage)
         tier = BATCH if self.batched else tier_named(header(exchange.response_headers, TIER_HEADERS[0]))
-        if tier:
+        if tier := tier or self._completion_window:
             reply = dataclasses.replace(reply, charges=dataclasses.replace(reply.charges, tier=tier))
         error, code = _error(exchange, events)
         if not error:

@@ -1,5 +1,6 @@
 """This module reads what Chat Completions and Responses spell alike, or nearly."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from agtrace.cassettes.json_values import Json, compact, number, obj, objects, string
@@ -43,7 +44,7 @@ def read_tools(declared: Any) -> tuple[list[Schema], list[str]]:
     tools: list[Schema] = []
     builtin: dict[str, None] = {}
     for entry in objects(declared):
-        for tool in objects(entry.get("tools") if entry.get("type") == "namespace" else entry):
+        for tool in _members(entry):
             kind = string(tool.get("type")) or "function"
             if kind in ("function", "custom") and not tool.get("defer_loading"):
                 fields = obj(tool.get(kind)) or tool
@@ -51,6 +52,20 @@ def read_tools(declared: Any) -> tuple[list[Schema], list[str]]:
             if kind != "function" or tool is not entry:
                 builtin[kind if tool is entry else "namespace"] = None
     return tools, list(builtin)
+
+
+def uncounted_tools(declared: Any) -> Iterator[Json]:
+    """Yield the built-in tools, those that are loaded later, and the grammar of each custom one."""
+    for tool in (tool for entry in objects(declared) for tool in _members(entry)):
+        kind = tool.get("type") or "function"
+        if tool.get("defer_loading") or kind not in ("function", "custom"):
+            yield tool
+        elif kind == "custom":
+            yield {name: (obj(tool.get(kind)) or tool).get(name) for name in ("name", "format")}
+
+
+def _members(entry: Json) -> list[Json]:
+    return objects(entry.get("tools") if entry.get("type") == "namespace" else entry)
 
 
 def read_format(response_format: Json) -> Schema | None:

@@ -32,6 +32,7 @@ class Media(NamedTuple):
     data: str = ""
     """Base64 or a `data:` URL. Empty, or another URL, when the content is elsewhere."""
     detail: str = ""
+    """How closely the model is asked to look."""
 
 
 class ToolUse(NamedTuple):
@@ -75,6 +76,9 @@ class AddedTools(NamedTuple):
 
 class Unseen(NamedTuple):
     """An Unseen block stands for a part of the prompt that only the server holds."""
+
+    made_from: str = ""
+    """What the request gives the server to make it from, if its size depends on that."""
 
 
 class CacheMark(NamedTuple):
@@ -143,6 +147,10 @@ class Prompt:
     """Tools that the provider defines, and describes to the model in words that the request does not hold."""
     output: Schema | None = None
     settings: Json = field(default_factory=dict)
+    server_settings: Json = field(default_factory=dict)
+    """By name, the settings and tools that change the bill in ways that no count of the request shows."""
+    fees: tuple[str, ...] = ()
+    """What the request is charged for whatever its reply says, such as `guarded_requests`."""
     legacy_functions: bool = False
     """Whether the tools came as `functions`, which OpenAI frames differently."""
     partial: bool = False

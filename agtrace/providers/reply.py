@@ -59,6 +59,8 @@ class OtherAttempt:
     model: str
     """Empty for the model that the request names."""
     usage: Usage
+    reads_prompt: bool = True
+    """Whether its input holds the call's prompt, and so grows with that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +78,8 @@ class Charges:
     other_attempts: tuple[OtherAttempt, ...] = ()
     waived: bool = False
     """Whether the provider does not charge for the reply's own usage."""
+    readings: int = 1
+    """How many times the usage covers the prompt. A model reads it again after the server runs a tool."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +113,14 @@ class Reply:
     refused: bool = False
     """Whether the text is marked as a refusal, which OpenAI reports with an ordinary finish reason."""
     charges: Charges = Charges()
+    other_choices: tuple["Reply", ...] = ()
+    """What the choices after the first wrote, which is billed too."""
+
+    @property
+    def written(self) -> list[str]:
+        """Return each text of the output that the reply shows, in all its choices."""
+        own = [self.text, self.reasoning, *(tool.name + tool.arguments for tool in self.tool_calls)]
+        return own + [text for choice in self.other_choices for text in choice.written]
 
     @property
     def finish_reason(self) -> str:

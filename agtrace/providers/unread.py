@@ -26,7 +26,8 @@ _FREE_AT_A_PROVIDER = compile_on_use(
     r"""(?ix)
     # Storing things, which costs nothing until a model uses them.
       /(files|uploads?|datasets|skills|vaults|memory_stores|environments)(/|$)
-    | /(assistants|threads|conversations|vector_stores|agents|fileSearchStores|containers)(/[^/]+)?$
+    | /(assistants|threads|conversations|vector_stores|fileSearchStores|containers)(/[^/]+)?$
+    | /agents(/(?!sessions$)[^/]+)?$
     | /(threads/[^/]+/messages|conversations/[^/]+/items|vector_stores/[^/]+/file_batches)(/[^/]+)?$
     # Signing in, and managing an account.
     | /(oauth2?|auth|login|organizations?|api[-_]?keys|keys)(/|$) | /(token|auth_tokens|client_secrets)$

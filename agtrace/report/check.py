@@ -8,6 +8,7 @@ from rich.text import Text
 
 from agtrace.explain.budget import LimitResult, Verdict
 from agtrace.explain.diff import Diff
+from agtrace.explain.totals import Totals
 from agtrace.report import diff_words, words
 from agtrace.report.diff_terminal import print_changes, print_cost_causes, print_legend, print_waterfall
 from agtrace.report.terminal import console, paragraph, print_gaps, print_lines, print_notes, quote, text
@@ -32,13 +33,18 @@ def _percent(found: LimitResult) -> str:
     return f"{found.actual:+,.{digits}f}%"
 
 
+def _input_name(*runs: Totals) -> str:
+    has_other = any(run.other_input_tokens for run in runs)
+    return "input tokens, with other work that the replies bill" if has_other else "input tokens"
+
+
 def sentence(verdict: Verdict, found: LimitResult) -> str:
     """Return one limit's figures in words."""
     diff = verdict.diff
     match found.limit:
         case "max_increase" if diff:
-            figures = f"{diff.a.input_tokens:,} against {diff.b.input_tokens:,}"
-            return f"input tokens: {figures}, {_percent(found)} (limit {found.allowed:+g}%)"
+            figures = f"{diff.a.all_input_tokens:,} against {diff.b.all_input_tokens:,}"
+            return f"{_input_name(diff.a, diff.b)}: {figures}, {_percent(found)} (limit {found.allowed:+g}%)"
         case "max_cost_increase" if diff and diff.costs_alone:
             alone = " against ".join(map(dollars, diff.costs_alone))
             billed = f"billed {dollars(diff.a.cost)} against {dollars(diff.b.cost)}"
@@ -56,7 +62,7 @@ def sentence(verdict: Verdict, found: LimitResult) -> str:
         case "samples":
             lost = count(int(found.actual or 0), "sample")
             return f"{lost} ended without a whole answer, which lowers the totals"
-    name = "input tokens" if found.limit == "max_tokens" else "model calls"
+    name = _input_name(verdict.run) if found.limit == "max_tokens" else "model calls"
     return f"{name}: {found.actual:,} (limit {found.allowed:,})"
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agtrace.billing.bill import bill_of, bill_with_usage
+from agtrace.billing.bill import Service, bill_of, bill_with_usage
 from agtrace.billing.prices import Prices
 from agtrace.providers.reply import Usage
 from tests.providers import wire
@@ -110,7 +110,9 @@ def test_fast_mode_and_a_fixed_region_cost_more(fields, cost):
 
 def test_other_usage_can_be_priced_on_another_model_and_tier():
     call = wire.call(RESPONSES, {"model": "gpt-4.1"}, response(usage=tokens(1, 1, cost=9)), started=RECORDED)
-    found = bill_with_usage(call, Usage(8000, 1000), "live", Prices(), model="gpt-5", tier="batch")
+    found = bill_with_usage(
+        call, Usage(8000, 1000), "live", Prices(), model="gpt-5", service=Service("batch", "")
+    )
     assert (found.model, found.basis, found.cost) == ("gpt-5", "counted", pytest.approx(0.01))
     assert bill_with_usage(
         call, Usage(5000, 1000), "live", Prices(), model="claude-haiku-4-5"
@@ -235,3 +237,16 @@ def test_an_advisor_is_billed_at_its_own_model_or_is_a_gap():
 
     assert charged(advised_by("claude-opus-4-8")) == {"fresh_input": 0.001, "other_attempts": 0.0125}
     assert '"house-advisor"' in advised_by("house-advisor").gaps[0].description
+
+
+def test_every_choice_of_a_stream_without_usage_is_counted():
+    def output_tokens(choices):
+        chunks = [
+            {"choices": [{"index": index, "delta": {"content": piece}, "finish_reason": reason}]}
+            for piece, reason in (("The har", None), ("bour is full.", "stop"))
+            for index in range(choices)
+        ]
+        stream = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks).encode()
+        return bill(CHAT, {"model": "gpt-4.1", "messages": []}, stream).usage.output_tokens
+
+    assert output_tokens(8) == 8 * output_tokens(1) == 40

@@ -99,13 +99,13 @@ class CallCounter:
     def count(self, call: Call) -> CountedCall:
         """Return the call with its pieces."""
         model, family = model_and_family(call, counted=self._counted)
-        conversations = self._conversations
-        if call.prompt.continues:
-            turns = conversations.continued(call.prompt, model, family)
+        conversations, prompt = self._conversations, call.prompt_as_read
+        if prompt.continues:
+            turns = conversations.continued(prompt, model, family)
         else:
-            turns = conversations.sent_whole(call.prompt, model, family, len(call.exchange.request_body))
+            turns = conversations.sent_whole(prompt, model, family, len(call.exchange.request_body))
         if kept := call.kept_turn:
-            conversations.keep(turns, kept, call.reply.id, call.prompt.kept_as)
+            conversations.keep(turns, kept, call.reply.id, prompt.kept_as)
         return CountedCall(call, turns)
 
 

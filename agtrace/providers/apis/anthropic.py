@@ -1,10 +1,12 @@
 """This module reads Anthropic's Messages API, direct or through Vertex AI and Bedrock's InvokeModel."""
 
 import itertools
+from dataclasses import replace
 from typing import Any
 
 from agtrace.cassettes.json_values import (
     Json,
+    array,
     as_text,
     compact,
     number,
@@ -31,6 +33,7 @@ from agtrace.providers.prompt import (
 )
 from agtrace.providers.reply import OtherAttempt, Reply, Usage
 from agtrace.providers.reply_builder import ReplyBuilder, read_usage, total
+from agtrace.providers.server_settings import server_settings
 from agtrace.providers.settings import read_settings, tool_choice
 
 # A refusal that comes before any output is free, except in these categories.
@@ -57,7 +60,7 @@ def _leaf(block: Json) -> Block:
             return Text(data, document=True)
         return Media("file", data or as_text(source))
     if kind in ("container_upload", "tool_addition", "tool_reference", "web_search_result"):
-        return Unseen()
+        return Unseen(as_text(block.get("tool")))
     return Text(compact(stable_fields(block)))
 
 
@@ -113,14 +116,18 @@ def read_prompt(request: Json) -> Prompt:
             thinking=thinking.get("budget_tokens") or thinking.get("type"),
         ),
     )
+    uncounted = objects(request.get("mcp_servers"))
     for tool in objects(request.get("tools")):
         name, description = string(tool.get("name")), string(tool.get("description"))
-        if "input_schema" not in tool:
-            prompt.builtin_tools.append(name or string(tool.get("type")))
-        elif not tool.get("defer_loading"):
+        if "input_schema" in tool and not tool.get("defer_loading"):
             prompt.tools.append(
                 Schema(name, description, obj(tool["input_schema"]), bool(tool.get("strict")))
             )
+            continue
+        uncounted.append(tool)
+        if "input_schema" not in tool:
+            prompt.builtin_tools.append(name or string(tool.get("type")))
+    prompt.server_settings = server_settings(request, ("context_management", "container"), uncounted)
     return prompt
 
 
@@ -187,6 +194,15 @@ def _tool_uses(usage: Json, content: list[Json]) -> Json:
     return {"web_searches": counts.get("web_search_requests"), "code_executions": executions}
 
 
+def _readings(steps: list[Json], content: list[Json], fallback_model: str) -> int:
+    """Return how often the model read the prompt: once, and again after each round of the server's tools."""
+    if steps:
+        own = "fallback_message" if fallback_model else "message"
+        return max(1, sum(step.get("type") == own for step in steps))
+    are_results = (string(block.get("type")).endswith("_tool_result") for block in content)
+    return max(1, sum(not is_result for is_result, _ in itertools.groupby(are_results)))
+
+
 def read_reply(events: list[Json]) -> Reply:
     """Return the reply that these events make up."""
     builder = ReplyBuilder()
@@ -215,6 +231,7 @@ def read_reply(events: list[Json]) -> Reply:
         arguments_are_objects=True,
         region=string(reported.get("inference_geo")),
         other_attempts=tuple(_other_attempts(steps, content, fallback_model)),
+        readings=_readings(steps, content, fallback_model),
         waived=message.get("stop_reason") == "refusal" and wrote_nothing and category not in _BILLED_REFUSALS,
     )
 
@@ -224,6 +241,34 @@ def kept_turn(request: Json, events: list[Json]) -> Prompt | None:
     if not request.get("thread"):
         return None
     return Prompt([Message("assistant", _content(_read_message(events, ReplyBuilder())["content"]))])
+
+
+def as_cleared(prompt: Prompt, request: Json, events: list[Json]) -> Prompt:
+    """Return the prompt without the tool results that the server says it cleared, which are the oldest."""
+    rule = _clearing(obj(request.get("context_management")).get("edits"))
+    reports = (obj(event.get("context_management")).get("applied_edits") for event in events if rule)
+    counts = (number(_clearing(edits).get("cleared_tool_uses")) for edits in reports)
+    if not (count := next(filter(None, counts), 0)):
+        return prompt
+    excluded, inputs = array(rule.get("exclude_tools")), rule.get("clear_tool_inputs")
+    uses = (block for message in prompt.messages for block in message.blocks if type(block) is ToolUse)
+    cleared = {use.id for use in itertools.islice((use for use in uses if use.name not in excluded), count)}
+
+    def as_read(block: Block) -> Block:
+        if type(block) is ToolResult and block.id in cleared:
+            return block._replace(content=[])
+        if type(block) is ToolUse and block.id in cleared and (inputs is True or block.name in array(inputs)):
+            return block._replace(arguments="{}")
+        return block
+
+    messages = [message._replace(blocks=[*map(as_read, message.blocks)]) for message in prompt.messages]
+    return replace(prompt, messages=messages)
+
+
+def _clearing(edits: Any) -> Json:
+    """Return the one of these edits that clears tool results, or an empty object."""
+    found = (edit for edit in objects(edits) if string(edit.get("type")).startswith("clear_tool_uses"))
+    return next(found, {})
 
 
 API = Api(
@@ -237,4 +282,5 @@ API = Api(
     kept_turn,
     fields=("messages", "role", "model", "max_tokens"),
     messages_field="messages",
+    as_cleared=as_cleared,
 )

@@ -105,6 +105,7 @@ def read_prompt(request: Json) -> Prompt:
             for message in objects(request.get("messages"))
         ],
         output=_output(request),
+        fees=("guarded_requests",) if request.get("guardrailConfig") else (),
         settings=read_settings(
             config,
             max_tokens=config.get("maxTokens"),

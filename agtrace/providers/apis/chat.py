@@ -1,13 +1,26 @@
 """This module reads OpenAI's Chat Completions, and the many servers that copy it."""
 
+from collections import defaultdict
+from dataclasses import replace
+
 from agtrace.cassettes.json_values import Json, as_text, number, obj, objects, string
 from agtrace.providers.api import Api
 from agtrace.providers.cache_marks import mark_on, read_cache_options, tool_marks
-from agtrace.providers.openai_shapes import read_content, read_format, read_openai_usage, read_tools, text_of
+from agtrace.providers.openai_shapes import (
+    read_content,
+    read_format,
+    read_openai_usage,
+    read_tools,
+    text_of,
+    uncounted_tools,
+)
 from agtrace.providers.prompt import Block, Message, Prompt, Reasoning, ToolResult, ToolUse, role_of
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import ReplyBuilder
+from agtrace.providers.server_settings import server_settings
 from agtrace.providers.settings import read_settings, tool_choice
+
+_SERVER_SETTINGS = ("web_search_options", "plugins", "modalities", "prediction")
 
 
 def invocation(call: Json) -> tuple[str, str]:
@@ -65,6 +78,7 @@ def read_prompt(request: Json) -> Prompt:
         tools=tools,
         builtin_tools=builtin_tools,
         output=read_format(response_format),
+        server_settings=server_settings(request, _SERVER_SETTINGS, uncounted_tools(request.get("tools"))),
         legacy_functions=bool(request.get("functions")),
         partial="messages" not in request or "data_sources" in request,
         marks=tool_marks(request.get("tools")),
@@ -83,7 +97,8 @@ def read_prompt(request: Json) -> Prompt:
 def read_reply(events: list[Json]) -> Reply:
     """Return the reply that these events make up."""
     builder = ReplyBuilder()
-    open_calls: dict[int | None, str] = {}
+    others: defaultdict[int, ReplyBuilder] = defaultdict(ReplyBuilder)
+    open_calls: dict[object, str] = {}
     for event in events:
         usage = event.get("usage") or obj(event.get("x_groq")).get("usage")
         builder.note(
@@ -93,27 +108,28 @@ def read_reply(events: list[Json]) -> Reply:
             if reason := choice.get("finish_reason") or choice.get("stop_reason"):
                 builder.finish(reason, choice.get("index"))
                 builder.note(usage=choice.get("usage"))
-            if choice.get("index"):
-                continue
+            into = others[position] if (position := number(choice.get("index"))) else builder
             # Perplexity gives both: an empty delta in a plain reply, and the message so far in a stream.
             is_whole = bool(choice.get("message")) and (len(events) == 1 or not choice.get("delta"))
             message = obj(choice.get("message" if is_whole else "delta"))
             content = message.get("content") or message.get("refusal") or choice.get("text")
-            builder.text.append(text_of(content))
+            into.text.append(text_of(content))
             thinking = message.get("reasoning_content") or message.get("reasoning")
-            builder.reasoning.append(string(thinking) or text_of(content, Reasoning))
-            builder.refused |= bool(message.get("refusal"))
+            into.reasoning.append(string(thinking) or text_of(content, Reasoning))
+            into.refused |= bool(message.get("refusal"))
             for call in objects(message.get("tool_calls") or message.get("function_call")):
                 # Some servers give every call of a stream the same index, and only the id tells them apart.
-                index = number(call.get("index"))
+                index = position or 0, number(call.get("index"))
                 open_calls[index] = string(call.get("id")) or open_calls.get(index, "")
                 key = None if is_whole else (index, open_calls[index])
-                builder.tool_call(*invocation(call), key)
+                into.tool_call(*invocation(call), key)
     usage = builder.usage
     tools = obj(usage.get("server_tool_use") or usage.get("server_tool_use_details"))
     searches = tools.get("web_search_requests") or usage.get("num_search_queries")
     uses = {"web_searches": searches, "audio_seconds": usage.get("prompt_audio_seconds")}
-    return builder.reply(read_openai_usage(usage), uses)
+    reply = builder.reply(read_openai_usage(usage), uses)
+    other_choices = tuple(other.reply(None) for other in others.values())
+    return replace(reply, other_choices=other_choices) if others else reply
 
 
 API = Api(

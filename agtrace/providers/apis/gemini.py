@@ -22,11 +22,13 @@ from agtrace.providers.prompt import (
 )
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import ReplyBuilder, media_tokens, read_usage, total
+from agtrace.providers.server_settings import server_settings
 from agtrace.providers.settings import read_settings, tool_choice
 
 # Google's client may ask for enums as numbers.
 _MODALITIES = {2: "image", 3: "video", 4: "audio"}
 _ONE_FEE_FOR_EACH_PROMPT = re.compile(r"gemini-[12]\b")
+_SERVER_SETTINGS = ("media_resolution", "response_modalities", "image_config")
 
 
 @functools.lru_cache(256)
@@ -68,7 +70,8 @@ def _media(part: Json) -> Block:
         return Unseen()
     kind = string(media.get("mime_type")).partition("/")[0]
     data = string(media.get("data") or media.get("file_uri"))
-    return Media(kind if kind in ("image", "audio", "video") else "file", data)
+    detail = "".join(as_text(part.get(name)) for name in ("media_resolution", "video_metadata"))
+    return Media(kind if kind in ("image", "audio", "video") else "file", data, detail)
 
 
 def _parts(content: Any) -> list[Block]:
@@ -113,12 +116,15 @@ def read_prompt(request: Json) -> Prompt:
         partial="cached_content" in request,
         cache_options=CacheOptions(stored_content=string(request.get("cached_content"))),
     )
+    builtin: list[Json] = []
     for tool in map(_fields, objects(request.get("tools"))):
         for function in map(_fields, objects(tool.pop("function_declarations", None))):
             schema = obj(function.get("parameters_json_schema") or function.get("parameters"))
             name, description = string(function.get("name")), string(function.get("description"))
             prompt.tools.append(Schema(name, description, schema, openapi="parameters" in function))
         prompt.builtin_tools += tool
+        builtin += (_fields(options) | {"name": name} for name, options in tool.items())
+    prompt.server_settings = server_settings(config, _SERVER_SETTINGS, builtin)
     return prompt
 
 

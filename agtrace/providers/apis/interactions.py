@@ -5,7 +5,7 @@ from typing import Any
 from agtrace.cassettes.json_values import Json, as_text, number, obj, objects, parse, string
 from agtrace.providers.api import Api
 from agtrace.providers.apis.gemini import billed_searches, by_modality
-from agtrace.providers.openai_shapes import read_tools
+from agtrace.providers.openai_shapes import read_tools, uncounted_tools
 from agtrace.providers.prompt import (
     Block,
     CacheOptions,
@@ -22,7 +22,10 @@ from agtrace.providers.prompt import (
 )
 from agtrace.providers.reply import Reply
 from agtrace.providers.reply_builder import MEDIA_KINDS, ReplyBuilder, media_tokens, read_usage, total
+from agtrace.providers.server_settings import server_settings
 from agtrace.providers.settings import read_settings, tool_choice
+
+_SERVER_SETTINGS = ("agent", "agent_config", "response_modalities")
 
 
 def _leaf(item: Json) -> Block:
@@ -75,6 +78,7 @@ def read_prompt(request: Json) -> Prompt:
         tools=tools,
         builtin_tools=builtin_tools,
         output=Schema("", "", schema) if schema else None,
+        server_settings=server_settings(request, _SERVER_SETTINGS, uncounted_tools(request.get("tools"))),
         partial=bool(
             request.get("agent") or request.get("cached_content") or request.get("continuation_token")
         ),

@@ -5,7 +5,14 @@ from collections import Counter
 from agtrace.cassettes.json_values import TOO_DEEP, Json, as_text, compact, number, obj, objects, string
 from agtrace.providers.api import Api
 from agtrace.providers.cache_marks import read_cache_options, tool_marks
-from agtrace.providers.openai_shapes import read_content, read_format, read_openai_usage, read_tools, text_of
+from agtrace.providers.openai_shapes import (
+    read_content,
+    read_format,
+    read_openai_usage,
+    read_tools,
+    text_of,
+    uncounted_tools,
+)
 from agtrace.providers.prompt import (
     AddedTools,
     Block,
@@ -18,6 +25,7 @@ from agtrace.providers.prompt import (
 )
 from agtrace.providers.reply import OtherAttempt, Reply
 from agtrace.providers.reply_builder import ReplyBuilder
+from agtrace.providers.server_settings import server_settings
 from agtrace.providers.settings import read_settings, tool_choice
 
 _CALLS = ("function_call", "custom_tool_call")
@@ -28,6 +36,7 @@ _TOOLS_WITH_FEES = {
     "image_generation_call": "image_generations",
 }
 _RESULTS = ("function_call_output", "custom_tool_call_output")
+_SERVER_SETTINGS = ("context_management", "max_tool_calls", "prompt")
 
 
 def _arguments(item: Json) -> str:
@@ -80,14 +89,15 @@ def read_prompt(request: Json) -> Prompt:
     tools, builtin_tools = read_tools(request.get("tools"))
     text, given = obj(request.get("text")), request.get("input")
     conversation = string(obj(request.get("conversation")).get("id") or request.get("conversation"))
+    is_pro = obj(request.get("reasoning")).get("mode") == "pro"
     prompt = Prompt(
         instructions=read_content(request.get("instructions") or None),
         tools=tools,
         builtin_tools=builtin_tools,
         output=read_format(obj(text.get("format"))),
-        partial=bool(
-            request.get("prompt") or conversation or obj(request.get("reasoning")).get("mode") == "pro"
-        ),
+        server_settings=server_settings(request, _SERVER_SETTINGS, uncounted_tools(request.get("tools")))
+        | {"truncation": request.get("truncation") == "auto", "reasoning.mode": is_pro},
+        partial=bool(request.get("prompt") or conversation or is_pro),
         continues=string(request.get("previous_response_id")) or conversation,
         kept_as=conversation,
         marks=tool_marks(request.get("tools")),
@@ -150,7 +160,9 @@ def _image_generation(response: Json) -> tuple[OtherAttempt, ...]:
     usage = read_openai_usage(obj(obj(response.get("tool_usage")).get("image_gen")))
     tools = (tool for tool in objects(response.get("tools")) if tool.get("type") == "image_generation")
     model = string(next(tools, {}).get("model"))
-    return (OtherAttempt(model, usage),) if model and usage and usage.output_tokens else ()
+    return (
+        (OtherAttempt(model, usage, reads_prompt=False),) if model and usage and usage.output_tokens else ()
+    )
 
 
 def read_reply(events: list[Json]) -> Reply:

@@ -1,0 +1,217 @@
+"""A budget on a drift, where a change has an effect that no count of the request shows."""
+
+import json
+
+import pytest
+
+from agtrace.cassettes.exchange import Exchange
+from agtrace.explain.budget import Budget, check
+from agtrace.explain.run import RunReader, totals
+from tests.explain.runs import drift_run, program_run
+
+CLAUDE = "https://api.anthropic.com/v1/messages"
+RESPONSES = "https://api.openai.com/v1/responses"
+GEMINI = "https://generativelanguage.googleapis.com/v1beta/models/gemini-2.5-flash:generateContent"
+BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model/us.amazon.nova-pro-v1:0/converse"
+QUESTION = [{"role": "user", "content": "Which berth is free?"}]
+TEXT = {"type": "text", "text": "Berth 4."}
+USAGE = {"input_tokens": 5000, "output_tokens": 10}
+REQUESTS = {
+    CLAUDE: {"model": "claude-sonnet-4-6", "max_tokens": 99, "messages": QUESTION},
+    RESPONSES: {"model": "gpt-5.4", "input": QUESTION},
+    GEMINI: {"contents": [{"parts": [{"text": "Which berth is free?"}]}]},
+    BEDROCK: {"messages": [{"role": "user", "content": [{"text": "Which berth is free?"}]}]},
+}
+REPLIES = {
+    CLAUDE: {"content": [TEXT], "stop_reason": "end_turn", "usage": USAGE},
+    RESPONSES: {"status": "completed", "output": [], "usage": USAGE},
+    GEMINI: {"candidates": [{"finishReason": "STOP"}], "usageMetadata": {"promptTokenCount": 5000}},
+    BEDROCK: {"stopReason": "end_turn", "usage": {"inputTokens": 5000, "outputTokens": 10}},
+}
+FIVE_PERCENT = Budget(max_increase=5, max_cost_increase=5)
+
+
+def exchange(url, fields, reply=None):
+    request, answer = (
+        json.dumps(one).encode() for one in (REQUESTS[url] | fields, REPLIES[url] | (reply or {}))
+    )
+    return Exchange("POST", url, {}, request, 200, "OK", {}, answer, started=1.79e9)
+
+
+@pytest.fixture
+def runs(tmp_path):
+    """Return a drift whose request has the `new` fields, and its baseline with the `old` ones."""
+
+    def make(url, old, new, reply=None):
+        baseline = program_run(tmp_path, "baseline", [exchange(url, old, reply)])
+        return drift_run(baseline, [exchange(url, new)]), baseline
+
+    return make
+
+
+def gaps_of(drift, baseline):
+    verdict = check(drift, FIVE_PERCENT, baseline)
+    assert verdict.passed == (not verdict.gaps)
+    return [gap.what for gap in verdict.gaps]
+
+
+def advisor(model):
+    return {"tools": [{"type": "advisor_20260301", "name": "advisor", "model": model}]}
+
+
+def deferred(description, schema="input_schema"):
+    return {"tools": [{"name": "sql", "description": description, schema: {}, "defer_loading": True}]}
+
+
+def added_tool(description):
+    tool = {"type": "tool_definition", "definition": {"name": "sql", "description": description}}
+    return {"messages": [*QUESTION, {"role": "system", "content": [{"type": "tool_addition", "tool": tool}]}]}
+
+
+def search(**options):
+    return {"tools": [{"type": "file_search", **options}]}
+
+
+def media(**part):
+    return {"contents": [{"parts": [part]}]}
+
+
+def sound(data):
+    return media(inlineData={"mimeType": "audio/wav", "data": data})
+
+
+def video(address, **more):
+    return media(fileData={"mimeType": "video/mp4", "fileUri": address}, **more)
+
+
+def effort(level):
+    return {"reasoning": {"effort": level}}
+
+
+def thinking(tokens):
+    return {"generationConfig": {"thinkingConfig": {"thinkingBudget": tokens}}}
+
+
+CLEARING = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
+FILM = "https://films.test/a.mp4"
+CHANGES = {
+    "clearing turned off": (CLAUDE, CLEARING, {}, "unpriced_change"),
+    "compaction turned off": (
+        RESPONSES,
+        {"context_management": [{"type": "compaction"}]},
+        {},
+        "unpriced_change",
+    ),
+    "truncation turned off": (RESPONSES, {"truncation": "auto"}, {}, "unpriced_change"),
+    "truncation's default spelt out": (RESPONSES, {}, {"truncation": "disabled"}, None),
+    "another stored prompt": (RESPONSES, {"prompt": {"id": "a"}}, {"prompt": {"id": "b"}}, "unpriced_change"),
+    "another advisor": (CLAUDE, advisor("claude-opus-4-6"), advisor("claude-opus-5"), "unpriced_change"),
+    "the same advisor": (CLAUDE, advisor("claude-opus-5"), advisor("claude-opus-5"), None),
+    "an advisor removed": (CLAUDE, advisor("claude-opus-5"), {}, None),
+    "Claude's deferred tool": (CLAUDE, deferred("Ask."), deferred("Ask well."), "unpriced_change"),
+    "OpenAI's deferred tool": (
+        RESPONSES,
+        deferred("A.", "parameters"),
+        deferred("B.", "parameters"),
+        "unpriced_change",
+    ),
+    "a tool added in a turn": (CLAUDE, added_tool("Ask."), added_tool("Ask well."), "unseen_prompt"),
+    "more results": (RESPONSES, search(max_num_results=5), search(max_num_results=50), "unpriced_change"),
+    "another machine's store": (
+        RESPONSES,
+        search(vector_store_ids=["a"]),
+        search(vector_store_ids=["b"]),
+        None,
+    ),
+    "more candidates": (GEMINI, {}, {"generationConfig": {"candidateCount": 4}}, "unpriced_change"),
+    "media resolution": (GEMINI, {}, {"generationConfig": {"mediaResolution": "HIGH"}}, "unpriced_change"),
+    "a longer sound": (GEMINI, sound("A" * 4000), sound("A" * 40_000), "unseen_prompt"),
+    "a sound of the same length": (GEMINI, sound("A" * 4000), sound("B" * 4004), None),
+    "more frames": (GEMINI, video(FILM), video(FILM, videoMetadata={"fps": 5}), "unseen_prompt"),
+    "a newly signed address": (GEMINI, video(f"{FILM}?e=1"), video(f"{FILM}?e=2"), None),
+    "more effort": (RESPONSES, effort("low"), effort("high"), "more_reasoning"),
+    "the default effort": (RESPONSES, effort("low"), {}, "more_reasoning"),
+    "less effort": (RESPONSES, effort("high"), effort("low"), None),
+    "no effort": (RESPONSES, {}, effort("none"), None),
+    "a smaller budget": (GEMINI, thinking(2000), thinking(1000), None),
+    "no limit on thinking": (GEMINI, thinking(2000), thinking(-1), "more_reasoning"),
+    "a guardrail": (BEDROCK, {}, {"guardrailConfig": {"guardrailIdentifier": "a"}}, "unpriced"),
+}
+
+
+@pytest.mark.parametrize(("url", "old", "new", "gap"), CHANGES.values(), ids=CHANGES)
+def test_a_change_that_cannot_be_priced_passes_no_budget(runs, url, old, new, gap):
+    assert gaps_of(*runs(url, old, new)) == ([gap] if gap else [])
+
+
+def cost_ratio(drift, baseline):
+    return totals(drift).cost / totals(baseline).cost
+
+
+def test_a_drift_is_priced_in_the_region_that_it_asks_for(runs):
+    reply = {"usage": USAGE | {"inference_geo": "global"}}
+    assert cost_ratio(*runs(CLAUDE, {}, {"inference_geo": "us"}, reply)) == pytest.approx(1.1)
+
+
+@pytest.mark.parametrize(
+    ("change", "ratio"),
+    [({"model": "gpt-5.4-2026-03-05"}, 1), ({"service_tier": "auto"}, 1), ({"service_tier": "default"}, 0.5)],
+)
+def test_the_accounts_tier_holds_until_a_request_asks_for_another(runs, change, ratio):
+    assert cost_ratio(*runs(RESPONSES, {}, change, {"service_tier": "priority"})) == pytest.approx(ratio)
+
+
+def test_a_discounted_background_call_has_no_known_price(tmp_path):
+    asked = {"background": True, "background_options": {"completion_window": "8h"}}
+    (gap,) = totals(
+        program_run(tmp_path, "run", [exchange(RESPONSES, asked, {"service_tier": "default"})])
+    ).gaps
+    assert '"gpt-5.4@8h"' in gap.description
+
+
+LONGER = {"system": "Name the berth and its depth. " * 100}
+SEARCHED = [{"type": "server_tool_use", "id": "s"}, {"type": "web_search_tool_result", "tool_use_id": "s"}]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"content": [*SEARCHED, TEXT, *SEARCHED, TEXT]},
+        {"usage": USAGE | {"iterations": [{"type": "message"}] * 3}},
+    ],
+)
+def test_added_text_is_billed_each_time_that_the_model_reads_the_prompt(runs, reply):
+    tools = {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}
+    (new,), (old,) = (RunReader(run).calls() for run in runs(CLAUDE, tools, tools | LONGER, reply))
+    added = new.call.counted_input_tokens - old.call.counted_input_tokens
+    assert added > 500 and new.input_tokens - old.input_tokens == 3 * added
+
+
+def test_an_advisors_tokens_grow_with_the_prompt_and_count_against_a_limit(runs):
+    advice = {"type": "advisor_message", "model": "claude-opus-4-6", "input_tokens": 4000, "output_tokens": 9}
+    tools, reply = advisor("claude-opus-4-6"), {"usage": USAGE | {"iterations": [advice]}}
+    drift, baseline = runs(CLAUDE, tools, tools | LONGER, reply)
+    new, old = totals(drift), totals(baseline)
+    added = new.input_tokens - old.input_tokens
+    assert (old.other_input_tokens, new.other_input_tokens) == (4000, 4000 + added)
+    assert new.cost - old.cost == pytest.approx(added * (3 + 5) / 1e6)
+    assert check(baseline, Budget(max_tokens=9000)).passed and check(baseline, Budget(max_tokens=8999)).broken
+
+
+@pytest.mark.parametrize(
+    ("rule", "kept"),
+    [({}, "cd"), ({"exclude_tools": ["a"]}, "ad"), ({"clear_tool_inputs": ["b"]}, "cd")],
+)
+def test_the_results_that_the_server_cleared_are_no_parts_of_the_call(tmp_path, rule, kept):
+    messages = [*QUESTION]
+    for name in "abcd":
+        use = {"type": "tool_use", "id": name, "name": name, "input": {"path": name}}
+        result = {"type": "tool_result", "tool_use_id": name, "content": f"The text of {name}. " * 50}
+        messages += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    edit = {"type": "clear_tool_uses_20250919"}
+    asked = {"messages": messages, "context_management": {"edits": [edit | rule]}}
+    reply = {"context_management": {"applied_edits": [edit | {"cleared_tool_uses": 2}]}}
+    (call,) = RunReader(program_run(tmp_path, "run", [exchange(CLAUDE, asked, reply)])).calls()
+    assert "".join(part.name for part in call.parts if part.kind == "tool_result") == kept
+    arguments = [part.text for part in call.parts if part.kind == "assistant"]
+    assert ('{"path":"b"}' in arguments) == ("clear_tool_inputs" not in rule)
