@@ -134,8 +134,7 @@ class Session(scope.Interceptor):
             self._note_variables()
         if (via_port or self.plan.has_base_urls) and self.guard.is_proxy_port(via_port or address_of(url)[1]):
             return None, NOT_RECORDED  # the proxy will see it
-        lane, sent = scope.lane_name(), headers()
-        request = Exchange(method, url, sent, body, lane=lane)
+        request = Exchange(method, url, sent := headers(), body, lane=scope.lane_name())
         request.header_digests = digest_headers(sent, self._redacted)
         position = self.player.take_exact(request)
         if (
@@ -143,7 +142,7 @@ class Session(scope.Interceptor):
             and not self.plan.drift_to
             and _is_on_model_api(self.player.exchanges[position])
         ):
-            return self._play(position, lane), NOT_RECORDED  # the usual case
+            return self._play(position, request), NOT_RECORDED  # the usual case
 
         if header(request.request_headers, "upgrade").lower() == "websocket":
             self.guard.unrecordable("a WebSocket", *address_of(url))
@@ -170,7 +169,7 @@ class Session(scope.Interceptor):
             return None, self._go_live(request)
         if self.plan.drift_to:
             self._write_drift(request, self.player.exchanges[position])
-        return self._play(position, lane), NOT_RECORDED
+        return self._play(position, request), NOT_RECORDED
 
     def _looks_paid(self, request: Exchange) -> bool:
         was_billed = request.method == "POST" and urlsplit(request.url).path in self.plan.billed_paths
@@ -199,11 +198,11 @@ class Session(scope.Interceptor):
     def _redacted(self, text: str) -> str:
         return self.redactor.header_value(text)
 
-    def _play(self, position: int, lane: str) -> Playback:
-        self.policy.played(position, lane)
+    def _play(self, position: int, request: Exchange) -> Playback:
+        self.policy.played(position, request.lane)
         answer = self.player.exchanges[position]
         if _PLACEHOLDER in answer.response_body:
-            answer = self.redactor.restored(answer)
+            answer = self.redactor.restored(answer, request)
         return Playback(answer, self.player, position, realtime=self.plan.realtime)
 
     def _refusal_while_server_starts(self, request: Exchange) -> Playback | None:
@@ -259,7 +258,8 @@ class Session(scope.Interceptor):
             *(value for values in request.request_headers.values() for value in values),
         ]
         for name in filter(secrets.is_credential_variable, tuple(os.environ)):
-            if name in secrets.PROVIDER_VARIABLES:
+            # A client may refuse to start without its key, even if it never sends a request.
+            if name in secrets.PROVIDER_VARIABLES or name.endswith("_API_KEY"):
                 self.findings.add("credential", name)
             value = os.environ.get(name, "")
             keys = [found.value for found in in_variable(name, value) if found.secrecy != "harmless"]

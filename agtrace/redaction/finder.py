@@ -40,18 +40,22 @@ _GIVEN = ("setting", "request")
 """The places in which the program holds or sends a value, so that a name alone says enough."""
 _STRUCTURE = compile_on_use(r"""[{\[]\s*["'{]""")
 _NAME = compile_on_use(
-    rb"(?:key|token|secret|pass|pw|auth|cred|sig|assertion|jwt)[\w.-]{0,30}+"
-    # The value may have a field of its own, as in {"name": "API_KEY", "value": "..."}.
-    rb"""(?:\\*+"(?:,|:[ ]?\{)(?:\s|\\+n)*+\\*+"value)?"""
-    rb"""(?:\\*+["']\]?)?(?:[ ]?[:=][ ]{0,3}|>|\r\n\r\n)"""
+    rb"(?:key|token|secret|pass|pw|auth|cred|sig|assertion|jwt|cookie)[\w.-]{0,30}+"
+    # The value may have a field of its own: {"name": "API_KEY", "value": "..."}, or DynamoDB's {"S": "..."}.
+    rb"""(?:\\*+"(?:,|:[ ]?\{)(?:\s|\\+n)*+\\*+"(?:value|s))?"""
+    rb"""(?:\\*+["']\]?)?(?:[ ]?[:=][ ]{0,3}|(?:[ ][\w:]++="[^"<>]*+"){0,8}+>(?:<!\[cdata\[)?|\r\n\r\n)"""
 )
-_NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum() or chr(byte) in "_-.")
+NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum() or chr(byte) in "_-.")
 _ESCAPES = compile_on_use(rb"^(?:[nrt]|u[0-9a-f]{4})")
-_JSON_VALUE = compile_on_use(rb'"((?:[^"\\]|\\.)++)"')
+JSON_VALUE = compile_on_use(rb'"((?:[^"\\]|\\.)++)"')
 _NESTED_VALUE = compile_on_use(rb"""(\\+"|')((?:(?!\1).){1,4096}+)\1""")
 _LIST_GAP = compile_on_use(rb"[\[,](?:\s|\\n)*+")
-_XML_VALUE = compile_on_use(rb"([^<]++)</")
-_PART_VALUE = compile_on_use(rb"([^\r]++)")
+# By the last character before it: a value in XML, in XML's CDATA, and in a multipart body.
+_ENCLOSED_VALUES = {
+    b">": compile_on_use(rb"([^<]++)</"),
+    b"[": compile_on_use(rb"(.{1,4096}?)\]\]>"),
+    b"\n": compile_on_use(rb"([^\r]++)"),
+}
 _PARAMETER_VALUE = compile_on_use(rb"""([^&#\s"'<>\\]++)""")
 _BARE_VALUE = compile_on_use(rb"""((?:(?i:bearer|basic|token) )?(?:[^\s"'<>\\,;]|\\/)++)""")
 _FORM = compile_on_use(rb"[^\s&]++&\S++")
@@ -63,8 +67,22 @@ _BEARER = compile_on_use(rb"earer ([\w.~+/-]{12,}+=*)")
 _OTHER_PARAMETERS = compile_on_use(
     rb"=(?:(?<=appid=)|(?<=app_id=)|(?<=[?&]code=)|(?<=code_verifier=))([\w%.~/-]++)"
 )
-_WEBHOOK = compile_on_use(rb"hook(?:s?\.[\w.-]+|s?|b2)\\?/(?!commit|blob|tree)((?:[\w@.:-]++\\?/)*+[\w-]++)")
+_WOLFRAM_KEY = compile_on_use(rb"(?=.*[A-Z])(?:[A-Z\d]{6}-)?[A-Z\d]{10}")
+_WEBHOOK = compile_on_use(
+    rb"hook(?:s?\.[\w.-]+|s?|b2)\\?/(?!commit|blob|tree)((?:[\w@.:-]++\\?/)*+[\w-]++)(?!\.[jt]sx?\b)"
+)
+# Without a host, `hooks/` is a folder of source code.
+_HOST_BEFORE = compile_on_use(rb"""(?::\\?/\\?/|\.(?:com|io)\\?/)[^\s"']*+$""")
+_LONGEST_URL = 200
 _PRIVATE_KEY = compile_on_use(rb"private key(?: block)?-----(?:\s|\\+[rn])*+((?:[\w+/=\r\n]|\\+[rn/]){40,}+)")
+_SECURE_PARAMETER = compile_on_use(rb'"SecureString", ?"Value": ?"((?:[^"\\]|\\.)++)"')
+# These connection strings are no valid URLs: one with a slash in its password, Go's, and Oracle's.
+_CONNECTION_STRINGS = (
+    compile_on_use(rb"(://[^\s:/@]++:)(?!\d+[/?#]|[${<])([^\s@/]*+/[^\s@]*+)@\w"),
+    compile_on_use(rb"(?<![^\s=])([\w.-]++:)(?!//)([^\s@]{1,200}+)@(?:tcp|unix)\("),
+    compile_on_use(rb"(?<![^\s=:])(\w++/)([^\s@/]{1,200}+)@(?://)?[\w.-]++:\d{2,5}\b"),
+)
+_REFERENCE = compile_on_use(r"(?:[A-Za-z_$]\w*\??\.)+(\w+)[!)}]*|([A-Z][A-Z\d]*(?:_[A-Z\d]+)+)[)}]*")
 _OPTION = compile_on_use(r"""(?:^|\s)(--?[A-Za-z][\w-]*|\w+(?==))[ =]("[^"]*"|'[^']*'|[^\s-]\S*)""")
 _WHOLE_OPTION = compile_on_use(r"(--[\w-]+)=(.+)", re.DOTALL)
 # These programs take a password after a one-letter option. A null character stands between two words.
@@ -73,23 +91,6 @@ _SHORT_PASSWORD_OPTION = compile_on_use(
     r"|(?:redis|valkey)-cli[^|;&]*?[\s\0]-a[\s\0]|(?:mongo[a-z]*|login)[\s\0](?:[^|;&]*?[\s\0])??-p[\s\0])"
     r"""((?<=\0)[^\0]+|"[^"\0]*"|'[^'\0]*'|[^\s\0]+)"""
 )
-
-_JSON_FIELD = compile_on_use(
-    rb'":(?:(?<=key":)|(?<=Key":)|(?<=oken":)|(?<=cret":)|(?<=word":)|(?<=rization":)) ?"'
-)
-_MIN_RUN, _MAX_RUN = 20, 2**13
-_RUN_MASK = bytes(
-    ord("a" if 32 < byte < 127 and chr(byte) not in "\"'(),<>[]{}" else " ") for byte in range(256)
-)
-_OPAQUE_FIELDS = tuple(
-    name + gap
-    for name in (b'id"', b'"model"', b'ignature"', b'"encrypted_content"', b'"system_fingerprint"')
-    for gap in (b':"', b': "')
-)
-"""The provider makes these values, which are long and never secret."""
-_RUN_START = b"a" * _MIN_RUN
-_SIGN_OF_SECRET = compile_on_use(rb"[0-9=@A-Z](?:(?<![A-Z])|[a-z]?[A-Z])")
-"""A digit, `=`, `@` or two capitals close together. It opens with one set, so the search can skip ahead."""
 
 
 def find_secrets(data: bytes, place: Place) -> Iterator[Found]:
@@ -103,6 +104,11 @@ def find_secrets(data: bytes, place: Place) -> Iterator[Found]:
     if b"earer " in data:
         for match in _BEARER.finditer(data):
             yield from _if_random(match, 1, "unsure")
+    for match in _SECURE_PARAMETER.finditer(data):
+        if match[1].startswith(b"{"):
+            yield from _in_stored_json(match[1], match.start(1))
+        elif not shapes.is_location(value := unescaped(match[1])):
+            yield Found(value, "credential", match[1], match.start(1))
     if b"-----" in data:
         for match in _PRIVATE_KEY.finditer(lowered):
             spelling = re.sub(rb"(?:\s|\\+[rn])+$", b"", data[match.start(1) : match.end(1)])
@@ -110,34 +116,13 @@ def find_secrets(data: bytes, place: Place) -> Iterator[Found]:
             yield Found(value, "credential", spelling, match.start(1))
     if b"/" in data or b"=" in data:
         yield from _in_urls(data, place)
-
-
-def likely_excerpts(data: bytes) -> bytes:
-    """Return the parts of a model's request or reply that can hold a secret, which are quicker to search.
-
-    Those are the JSON fields with a secret's name, and each long run of characters with what leads up to it.
-    """
-    excerpts = []
-    for field in _JSON_FIELD.finditer(data):
-        if value := _JSON_VALUE.match(data, field.end() - 1):
-            excerpts.append(data[max(0, data.rfind(b'"', 0, field.start())) : value.end()])
-    mask, end = data.translate(_RUN_MASK) + b" ", 0
-    while (start := mask.find(_RUN_START, end)) >= 0:
-        previous_end, end = end, mask.find(b" ", start)
-        if data.endswith(_OPAQUE_FIELDS, 0, start):
-            continue
-        if end - start < _MAX_RUN and _SIGN_OF_SECRET.search(data, start, end):
-            lead = max(previous_end, start - 48)
-            if lead > previous_end or not excerpts:  # otherwise it continues the previous excerpt
-                excerpts.append(b"\n")
-            excerpts.append(data[lead:end] + data[end : end + 1].strip(_NAME_BYTES))
-            end += 1
-    return b"".join(excerpts)
+    if place == "setting" and b"@" in data:
+        yield from _in_connection_strings(data)
 
 
 def _starts_word(data: bytes, at: int) -> bool:
     before = data[max(0, at - 3) : at]
-    if not before or before[-1] not in _NAME_BYTES or before.endswith(b"."):
+    if not before or before[-1] not in NAME_BYTES or before.endswith(b"."):
         return not before.endswith(b"+")
     return before[-2:-1] == b"\\" or before.startswith(b"%")  # an escape, such as \n or %20
 
@@ -151,15 +136,16 @@ def _if_random(match: re.Match[bytes], group: int, secrecy: Secrecy) -> Iterator
 def _assigned(data: bytes, keyword: int, end: int, place: Place) -> Iterator[Found]:
     """Yield the value after a name, in JSON, a query, a form, XML, a multipart body, code or settings."""
     head = data[max(0, keyword - 60) : keyword]
-    before = head.rstrip(_NAME_BYTES)
+    before = head.rstrip(NAME_BYTES)
     spelt = head[len(before) :] + data[keyword:end]
     if before.endswith(b"\\"):
         spelt = _ESCAPES.sub(b"", spelt)
-    operator = spelt.lstrip(_NAME_BYTES)
+    operator = spelt.lstrip(NAME_BYTES)
     name = written = spelt[: len(spelt) - len(operator)].decode()
     if name.lower() == "pwd" and operator == b"=" and (place == "setting" or before.endswith(b";")):
         name = "password"  # as ODBC's connection strings call it
-    ends_sentence = b"value" in operator and not before.endswith(b'"')
+    is_wrapped = operator.rstrip(b'\\": ').lower().endswith((b'"value', b'"s'))
+    ends_sentence = is_wrapped and not before.endswith(b'"')
     if not (kind := name_kind(name)) or ends_sentence:
         return
     is_parameter = operator == b"=" and (
@@ -167,9 +153,9 @@ def _assigned(data: bytes, keyword: int, end: int, place: Place) -> Iterator[Fou
         or b"u0026" in head[len(before) :]
         or (not before and (bool(_FORM.fullmatch(data)) or (place != "setting" and not name.isupper())))
     )
-    is_field = operator.rstrip() == b'":' or b'"value":' in operator
-    if operator.endswith((b">", b"\n")):
-        matches, is_field = [(_XML_VALUE if operator == b">" else _PART_VALUE).match(data, end)], True
+    is_field = operator.rstrip() == b'":' or (is_wrapped and b"\\" not in operator)
+    if enclosed := _ENCLOSED_VALUES.get(operator[-1:]):
+        matches, is_field = [enclosed.match(data, end)], True
     elif matches := list(_quoted_values(data, end)):
         is_parameter, is_field = False, is_field or place == "setting"
     elif not is_field:
@@ -180,9 +166,13 @@ def _assigned(data: bytes, keyword: int, end: int, place: Place) -> Iterator[Fou
         if name.lower() == "secretstring" and spelling.startswith(b"{"):
             yield from _in_stored_json(spelling, start)
             continue
+        if operator == b"=" and kind == "password" and _is_quoted_with_braces(spelling):
+            start, spelling = start + 1, spelling[1:-1]
         value = unquote_plus(spelling.decode(errors="replace")) if is_parameter else unescaped(spelling)
         if scheme := _SCHEME.match(value):
             value, spelling, start = value[scheme.end() :], spelling[scheme.end() :], start + scheme.end()
+        if is_field and name.lower() == "cookie":
+            yield from in_header("cookie", value)
         if is_parameter:
             secrecy = _secrecy_of_parameter(name, value, place)
         elif is_field and place != "prose":
@@ -194,24 +184,30 @@ def _assigned(data: bytes, keyword: int, end: int, place: Place) -> Iterator[Fou
         yield Found(value, secrecy, spelling, start, f"{written}=" if is_bare else "")
 
 
+def _is_quoted_with_braces(spelling: bytes) -> bool:
+    """Return whether braces hold a password, as in ODBC's connection strings, and not a template's name."""
+    inner = spelling[1:-1].decode(errors="replace")
+    return spelling[:1] + spelling[-1:] == b"{}" and shapes.is_password(inner) and not name_kind(inner)
+
+
 def _quoted_values(data: bytes, at: int) -> Iterator[re.Match[bytes] | None]:
     """Yield the string at a position, or each string of the list there."""
     if not data.startswith(b"[", at):
-        yield from filter(None, [_JSON_VALUE.match(data, at) or _NESTED_VALUE.match(data, at)])
+        yield from filter(None, [JSON_VALUE.match(data, at) or _NESTED_VALUE.match(data, at)])
         return
     while (gap := _LIST_GAP.match(data, at)) and (
-        item := _JSON_VALUE.match(data, gap.end()) or _NESTED_VALUE.match(data, gap.end())
+        item := JSON_VALUE.match(data, gap.end()) or _NESTED_VALUE.match(data, gap.end())
     ):
         yield item
         at = item.end()
 
 
 def _in_stored_json(spelling: bytes, start: int) -> Iterator[Found]:
-    """Yield the random values of a vault's JSON. The rest stays, because the program will parse it."""
-    for nested in re.finditer(rb'\\": ?\\"((?:[^\\]|\\[^"])++)', spelling):
-        value = unescaped(unescaped(nested[1]).encode())
-        if shapes.is_random(value) and not shapes.is_location(value):
-            yield Found(value, "credential", nested[1], start + nested.start(1))
+    """Yield the secrets in a vault's JSON. The rest stays, because the program will parse it."""
+    for nested in re.finditer(rb'"([^"\\]*+)\\": ?\\"((?:[^\\]|\\[^"])++)', spelling):
+        value, kind = unescaped(unescaped(nested[2]).encode()), name_kind(unescaped(nested[1]))
+        if (kind in ("password", "credential") or shapes.is_random(value)) and not shapes.is_location(value):
+            yield Found(value, "credential", nested[2], start + nested.start(2))
 
 
 def unescaped(spelling: bytes) -> str:
@@ -276,11 +272,17 @@ def _secrecy_of_field(name: str, value: str, place: Place) -> Secrecy:
 
 def _secrecy_in_prose(name: str, value: str, *, is_setting: bool) -> Secrecy:
     kind = name_kind(name)
-    is_code = "(" in value or "[" in value
+    is_code = "(" in value or "[" in value or _names_a_secret(value) or value.lower() == name.lower()
     if is_code or kind == "data" or (kind == "key" and not (name.isupper() and "_" in name)):
         return "harmless"
     is_password = is_setting and kind in _SECRET_KINDS and _has_secret_shape("password", value)
     return "unsure" if (is_password and shapes.is_searchable(value)) or _is_opaque(value) else "harmless"
+
+
+def _names_a_secret(value: str) -> bool:
+    """Return whether the value is code that refers to a secret, as `settings.S3_SECRET_KEY` does."""
+    found = _REFERENCE.fullmatch(value)
+    return bool(found and name_kind(found[1] or found[2]) and not shapes.is_random(found[1] or found[2]))
 
 
 def _in_urls(data: bytes, place: Place) -> Iterator[Found]:
@@ -296,9 +298,21 @@ def _in_urls(data: bytes, place: Place) -> Iterator[Found]:
         before = f"://{match[1].decode(errors='replace')}:" if place == "setting" else ""
         yield Found(password, "credential" if is_secret else "harmless", match[2], match.start(2), before)
     for match in _OTHER_PARAMETERS.finditer(data):
-        yield from _if_random(match, 1, "credential" if b"appid" in data[: match.end()][-99:] else "unsure")
+        is_app_id = data.endswith(b"appid=", 0, match.start(1))
+        if is_app_id and _WOLFRAM_KEY.fullmatch(match[1]):
+            yield Found(match[1].decode(), "credential", match[1], match.start(1))
+        else:
+            yield from _if_random(match, 1, "credential" if is_app_id else "unsure")
     for match in _WEBHOOK.finditer(data):
-        yield from _in_webhook_path(match[1].decode(), "unsure", only_last=True)
+        if _HOST_BEFORE.search(data, max(0, match.start() - _LONGEST_URL), match.start(1)):
+            yield from _in_webhook_path(match[1].decode(), "unsure", only_last=True)
+
+
+def _in_connection_strings(setting: bytes) -> Iterator[Found]:
+    for match in (match for pattern in _CONNECTION_STRINGS for match in pattern.finditer(setting)):
+        before, password = (text.decode(errors="replace") for text in match.groups())
+        if not shapes.is_example(password):
+            yield Found(password, "credential", match[2], match.start(2), before)
 
 
 def _in_webhook_path(path: str, secrecy: Secrecy, *, only_last: bool) -> Iterator[Found]:
@@ -393,11 +407,11 @@ def in_header(name: str, value: str) -> tuple[Found, ...]:
         values = [pair.partition("=")[2].strip() for pair in pairs]
     else:
         scheme, _, credential = value.rpartition(" ")
-        values = [credential]
+        values = [credential, *filter(_is_opaque, re.findall(r'(?:token|key)="?([^\s,"]+)', value))]
         if scheme.lower() == "basic":
             with contextlib.suppress(ValueError):
                 user, _, password = base64.b64decode(credential).decode().partition(":")
-                values.append(password or user)
+                values += [password, *filter(_is_opaque, [user])] if password else [user]
     needs_shape = name_kind(name) not in (*_SECRET_KINDS, "token")
     return tuple(
         Found(

@@ -17,6 +17,7 @@ from agtrace.providers.events import rewritten
 from agtrace.providers.registry import api_of, is_model_request
 from agtrace.redaction import finder, passed_on, secrets, shapes
 from agtrace.redaction.environment import EnvironmentWatcher
+from agtrace.redaction.excerpts import likely_excerpts
 from agtrace.redaction.finder import Found, Place
 from agtrace.redaction.known import (
     LATE_PASSWORD,
@@ -30,9 +31,11 @@ from agtrace.redaction.recorded import RecordedPlaceholders
 from agtrace.redaction.scrub import Scrubber
 from agtrace.redaction.secrets import REDACTED
 from agtrace.redaction.shared import SharedLog
+from agtrace.startup_cost import compile_on_use
 
 _USERINFO = re.compile(r"^(\w+://)([^/?#]*)@")
 _MODEL_KEY = re.compile(r"([?&]key=)([^&#]+)", re.IGNORECASE)
+_REFRESH_TOKEN = compile_on_use(rb'(?i)(refresh_?token(?:"\s*:\s*"|=))([^"&\s]+)')
 _BLOCK_BYTES = 1024
 _MAX_REMEMBERED = 1024
 
@@ -200,7 +203,7 @@ class Redactor:
         url, body = exchange.url.encode(errors="replace"), exchange.request_body
         if is_model_request(exchange):
             previous, self._last_prompt = self._last_prompt, body
-            self._search(finder.likely_excerpts(_changed_part(body, previous)), "reply")
+            self._search(likely_excerpts(_changed_part(body, previous)), "reply")
         elif body:
             body = self._replaced_in_place(body, "request")
         exchange.url = self._redacted(url, "request").decode()
@@ -213,7 +216,7 @@ class Redactor:
         kept = self._kept_headers(headers, secrets.response_header)
         streamed = streamed_text(body)
         if is_model_request(exchange):
-            self._search(finder.likely_excerpts(streamed or body), "prose")
+            self._search(likely_excerpts(streamed or body), "prose")
         else:
             body = rewritten(body, lambda payload: self._replaced_in_place(payload, "reply"))
         if "location" in kept or "link" in kept or "x-goog-upload-url" in kept:
@@ -261,8 +264,13 @@ class Redactor:
         url, body = by_name.replace(stripped.url.encode(errors="replace")), stripped.request_body
         yield replace(stripped, url=url.decode(), request_body=by_name.replace(body))
 
-    def restored(self, recorded: Exchange) -> Exchange:
-        """Return a recorded exchange whose reply has, for each digest, the value if this process knows it."""
+    def restored(self, recorded: Exchange, request: Exchange) -> Exchange:
+        """Return a recorded exchange whose reply to this request has the secrets that this process knows.
+
+        Those are the values of digests, and the program's own refresh token, which it may save over its file.
+        """
+        if not is_model_request(recorded):
+            recorded = replace(recorded, response_body=_with_refresh_token(recorded.response_body, request))
         if PLAIN + b"-" not in recorded.response_body:
             return recorded
         self.refresh()
@@ -357,6 +365,16 @@ def _changed_part(prompt: bytes, previous: bytes) -> bytes:
     # Widen to the nearest spaces, and past a name, so that no value is cut.
     start, end = prompt.rfind(b" ", 0, max(0, start - 64)) + 1, prompt.find(b" ", end + 64)
     return prompt[start:] if end < 0 else prompt[start:end]
+
+
+def _with_refresh_token(reply: bytes, request: Exchange) -> bytes:
+    """Return a reply in which a redacted refresh token is the one that the request sent, if it sent one."""
+    if not (sent := _REFRESH_TOKEN.search(request.request_body)):
+        return reply
+    in_json = sent[2] if sent[1].endswith(b'"') else orjson.dumps(unquote(sent[2].decode("latin-1")))[1:-1]
+    return _REFRESH_TOKEN.sub(
+        lambda old: old[1] + in_json if PLACEHOLDER.fullmatch(old[2]) else old[0], reply
+    )
 
 
 def _secrets_by_name() -> KnownSecrets:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -31,6 +32,8 @@ class Scrubber:
             # It may have been stored under its digest, before it was known to be a credential.
             earlier = digest_placeholder(secret) if placeholder == PLAIN and is_random(secret) else b""
             self._in_replies.add(secret, placeholder, earlier)
+            for ending in (b"", b"\n"):  # some vaults hand a secret out in base64
+                self._in_replies.add(b64encode(secret.encode() + ending).decode(), b64encode(placeholder))
             is_password = placeholder == PLAIN and not is_random(secret)
             self._in_requests.add(secret, LATE_PASSWORD if is_password else placeholder, earlier)
 

@@ -82,7 +82,8 @@ _RESPONSE_HEADERS = compile_on_use(
     r"|x-amzn-bedrock-[a-z]+-token-count|x-goog-upload-(status|url)|x-(total|page|next)(-[a-z]+)?"
     r"|x-repo-commit|x-linked-(etag|size)"
 )
-_ACCOUNT_HEADERS = compile_on_use(r".*(-organization(-id)?|session-id)")
+# A gateway's session id only groups calls, and is often an id that the program uses elsewhere.
+_ACCOUNT_HEADERS = compile_on_use(r".*-organization(-id)?|(?!helicone-|x-litellm-).*session-id")
 
 HeaderRole = Literal["kept", "secret", "dropped"]
 """A header is stored, or holds a secret, or is merely left out."""

@@ -73,7 +73,8 @@ KEY_FORMAT = compile_on_use("|".join([*_PREFIXED, *_OTHER_FORMATS.values()]).enc
 
 # The last is the payload of the sample JSON Web Token in tutorials: {"sub":"1234567890".
 _EXAMPLE = re.compile(
-    r"^[<$%{\[][\w{( .:|/-]*[>})%\]]$|^\$[A-Z_]+$|(?i:^your[-_ ]|[-_]your[-_]|[-_]here$|placeholder|redacted"
+    r"^[<$%{\[][\w{( .:|/-]*[>})%\]]$|^\$[A-Z_][A-Z_\d]*$"
+    r"|(?i:^your[-_ ]|[-_]your[-_]|[-_]here$|placeholder|redacted"
     r"|^not?[-_ ](?:needed|required|used)|no[-_]key|x{8}|^(?:true|false|none|null|password|\d{1,3})$)"
     r"|\*{3}|[-_]\.{3}|\.{3}\w{0,4}$|EXAMPLE|eyJzdWIiOiIxMjM0NTY3ODkwI"
 )
@@ -85,6 +86,7 @@ _LOCATION = re.compile(
 _IDENTIFIER = re.compile(r"(?:[a-z]+[-_:/])*[0-9a-f]{8}(?:-?[0-9a-f]{4}){2,}", re.IGNORECASE)
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{12,}")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+_SHORT_WORD = compile_on_use(r"(?=(?i:.*[aeiouy]))[A-Za-z][a-z]{1,8}")
 _NAME = re.compile(r"[A-Za-z\d@]+(?:[-_./:][A-Za-z\d@]+)+")
 _PASSWORD = re.compile(r"(?=.*[A-Za-z]{3})(?=.*(?:\d|\w[!@#$%^&*+=?~]+\w))(?!\d+[-/.])[!-~]{6,200}")
 
@@ -140,6 +142,8 @@ def is_random(value: str) -> bool:
 
 def _is_random_word(word: str) -> bool:
     pieces = _SYLLABLE.findall(word)
+    if len(pieces) >= 4 and all(map(_SHORT_WORD.fullmatch, pieces)):  # as in `useFetchUserById`
+        return False
     if len(pieces) >= 4 and len(word) <= (3.4 if len(word) < 24 else 4) * len(pieces):
         return True
     letters = [character for character in word.lower() if character.isalpha()]

@@ -63,6 +63,8 @@ def prompt_as_stored(text, redactor=None):
         ("SLACK_TOKENS", json.dumps([CANARY, CANARY[::-1]])),
         ("AWS_SECRET_ACCESS_KEY", f"/w{CANARY}"),
         ("DATABASE_URL", f"postgres://app:{CANARY}@db.test/shop"),
+        ("DATABASE_URL", f"postgres://app:{CANARY[:6]}/{CANARY}+a@db.test/shop"),
+        ("ODBC", f"Server=db;Uid=app;Pwd={{{CANARY}}};"),
         ("SENTRY_DSN", f"https://{HEX}@errors.test/4"),
         ("STORAGE_CONNECTION", f"AccountName=shop;AccountKey={CANARY};EndpointSuffix=storage.test"),
         ("SERVICE_ACCOUNT", json.dumps({"client_id": "shop", "client_secret": CANARY})),
@@ -74,7 +76,7 @@ def test_a_secret_in_the_environment_goes_from_a_prompt(name, value, monkeypatch
     monkeypatch.setenv(name, value)
     secret = HEX if HEX in value else CANARY
     assert secret not in prompt_as_stored(f"Use {value} now.")
-    if name not in ("AWS_SECRET_ACCESS_KEY", "ANYTHING"):
+    if name not in ("AWS_SECRET_ACCESS_KEY", "ANYTHING") and f"/{CANARY}+" not in value:
         assert secret not in prompt_as_stored(f"Use {secret} now.")
 
 
@@ -101,6 +103,9 @@ def test_a_secret_in_the_environment_goes_from_a_prompt(name, value, monkeypatch
         ("OPENAI_API_KEY", "your-api-key-here"),
         ("GIT_AUTHOR_NAME", "Alexandra Jones"),
         ("COMMIT", HEX),
+        ("IMAGE", f"library/nginx@sha256:{HEX}"),
+        ("ACTION", "actions/checkout@v7"),
+        ("ODBC", "Server=db;Uid=app;Pwd={DB2_PASSWORD};"),
         ("OPENAI_PROJECT", "customer-support"),
         ("REQUIRE_PASSWORD", "when_changed"),
         ("DATABASE_URL", "postgres://app:${PASSWORD}@db.test:5432/shop?owner=a@b.test"),
@@ -130,6 +135,7 @@ def test_a_setting_in_the_environment_survives(name, value, monkeypatch):
         f"https://hooks.slack.com/services/T01AB2CD3/B04EF5GH6/{CANARY}",
         f"https://discord.com/api/webhooks/123456789012345678/{CANARY}",
         f"https://api.telegram.org/bot123456789:AA{CANARY}{CANARY}/sendMessage",
+        f"hooks.slack.com/services/T01AB2CD3/B04EF5GH6/{CANARY}",
         f"redis://:{CANARY}@cache.test",
         f"https://files.test/a?x=1&access_token={CANARY}",
         f"eyJhbGciOiJIUzI1NiJ9.eyJ1c2VyIjoic2hvcCJ9.{CANARY}",
@@ -153,6 +159,11 @@ def test_a_secret_that_only_its_shape_gives_away_goes_from_any_text(text):
         "API_KEY=your_api_key_here\nSECRET_KEY=${SECRET_KEY}\nDB_PASSWORD=changeme",
         "https://tracker.test/browse?key=SHOP-123456&token=next-page-2",
         f"https://api.test/items?pageToken={CANARY}&sort_key=created_at",
+        "import { useS3FileUpById } from '@/hooks/useS3FileUpById'; // src/hooks/useGetUserByIdQuery.ts",
+        "https://code.test/src/hooks/useS3FileUpById2.tsx https://code.test/src/hooks/useAddItemToCart",
+        "S3_SECRET_KEY = settings.S3_SECRET_KEY\nNEO4J_PASSWORD=neo4j_password\nS3_SECRET = AWS_S3_SECRET_2",
+        "AUTH0_CLIENT_SECRET: process.env.AUTH0_CLIENT_SECRET!,\nS3_SECRET_ACCESS_KEY=$S3_SECRET_ACCESS_KEY",
+        "const authToken = useGetMyAuthByIdQuery;",
         json.dumps({"key": HEX, "signature": CANARY, "next_token": CANARY, "token_type": "Bearer"}),
         base64.b64encode(random.Random(0).randbytes(6000)).decode(),
     ],
@@ -218,6 +229,8 @@ def test_each_key_of_a_list_goes(indent):
         "Server=x;User Id=a;Password={};",
         "UID=a;PWD={};Server=x",
         "host=x password={} user=a",
+        "app:{}@tcp(db:3306)/shop",
+        "app/{}@db:1521/shop",
     ],
 )
 def test_any_password_goes_from_a_connection_string(setting, password, monkeypatch):
@@ -398,6 +411,41 @@ def test_a_secret_goes_where_its_name_and_its_value_are_two_fields(fields, inden
 )
 def test_fields_that_only_resemble_the_places_of_credentials_survive(fields):
     assert json.loads(redacted("https://tools.test/", fields).request_body) == fields
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        json.dumps({"Item": {"refresh_token": {"S": CANARY}}}),
+        json.dumps({"headers": {"Cookie": f"theme=dark; sessionid={CANARY}"}}),
+        json.dumps({"Parameter": {"Type": "SecureString", "Value": CANARY}}),
+        json.dumps({"Name": "DB_PASSWORD", "Value": CANARY}),
+        f'<password xsi:type="xsd:string">{CANARY}</password>',
+        f"<apiKey><![CDATA[{CANARY}]]></apiKey>",
+    ],
+)
+def test_a_wrapped_secret_goes_and_leaves_its_wrapping(body):
+    exchange = redacted("https://tools.test/", body.encode(), body.encode())
+    assert (
+        exchange.request_body == exchange.response_body == body.replace(CANARY, "agtrace-redacted").encode()
+    )
+
+
+def test_a_short_password_goes_from_a_vaults_json():
+    reply = {"SecretString": json.dumps({"username": "app", "password": "kT9#mP2"})}
+    stored = json.loads(redacted("https://vault.test/", reply=reply).response_body)
+    assert json.loads(stored["SecretString"]) == {"username": "app", "password": "agtrace-redacted"}
+
+
+def test_a_wolfram_key_goes_from_a_query():
+    assert redacted("https://sums.test/?appid=4HQ7PK-2R8LTXW9VA").url.endswith("=agtrace-redacted")
+
+
+@pytest.mark.parametrize(
+    "text", ['{{"password": "{}"}}', 'DB_PASSWORD="{}"', "password = '{}'", "password={} "]
+)
+def test_a_generated_password_of_the_usual_length_goes_from_a_prompt(text):
+    assert CANARY[:16] not in prompt_as_stored(text.format(CANARY[:16]))
 
 
 def test_only_the_headers_of_an_mcp_server_change_in_a_growing_conversation():

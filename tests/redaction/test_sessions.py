@@ -261,3 +261,69 @@ def test_a_fetched_token_replays_in_a_header_of_any_name(field, upstream, store)
             token = httpx2.post(f"{upstream.url}/login").json()[field]
             httpx2.post(upstream.chat_url, json=question("hi"), headers={"Shop": token})
     assert holding(store.root) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "send"),
+    [
+        ("DESK_API_KEY", lambda url, key: None),
+        ("DESK_TOKEN", lambda url, key: httpx2.get(url, auth=(key, "X"))),
+        ("DESK_TOKEN", lambda url, key: httpx2.get(url, headers={"Authorization": f"Token token={key}"})),
+    ],
+    ids=["never sent", "as the user's name", "as a parameter"],
+)
+def test_a_replay_has_a_stand_in_for_a_tools_key(name, send, upstream, store, monkeypatch):
+    def program():
+        send(upstream.url, os.environ[name])
+        return ask(upstream, "hi")
+
+    monkeypatch.setenv(name, CANARY)
+    with agtrace.recording("run"):
+        answer = program()
+    monkeypatch.delenv(name)
+    with upstream.untouched(), agtrace.replaying("run"):
+        assert program() == answer
+
+
+@pytest.mark.parametrize("form", ["data", "json"])
+def test_a_replay_hands_a_program_its_own_refresh_token_back(form, upstream, store):
+    tokens = {"access_token": CANARY, "refresh_token": CANARY[::-1]}
+    upstream.routes["/token"] = lambda handler, seen: handler.reply(tokens)
+
+    def refresh(token):
+        reply = httpx2.post(f"{upstream.url}/token", **{form: {"refresh_token": token}})
+        ask(upstream, "hi")
+        return reply.json()
+
+    with agtrace.recording("run"):
+        refresh("1//Old7Zp2Lx9Kc4Vn8")
+    with upstream.untouched(), agtrace.replaying("run"):
+        saved = refresh("1//New7Zp2Lx9Kc4Vn8")
+    assert saved == {"access_token": "agtrace-redacted", "refresh_token": "1//New7Zp2Lx9Kc4Vn8"}
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_a_key_that_a_vault_hands_out_in_base64_goes_once_it_is_used(ending, upstream, store):
+    encoded = base64.b64encode(f"{CANARY}{ending}".encode())
+    upstream.routes["/vault"] = lambda handler, seen: handler.reply({"data": encoded.decode()})
+
+    def program():
+        key = base64.b64decode(httpx2.get(f"{upstream.url}/vault").json()["data"]).decode().strip()
+        httpx2.post(upstream.chat_url, json=question("hi"), headers={"Authorization": f"Bearer {key}"})
+        return key
+
+    with agtrace.recording("run"):
+        program()
+    assert encoded not in store.open("run").files[0].read_bytes()
+    with upstream.untouched(), agtrace.replaying("run"):
+        assert program() == "agtrace-redacted"
+
+
+def test_an_id_that_groups_calls_at_a_gateway_stays_in_bodies(upstream, store):
+    conversation = "3f2b8c1e-9a47-4d65-b0c3-7e15d2a9f846"
+    with agtrace.recording("run"):
+        httpx2.post(
+            upstream.chat_url, json=question(conversation), headers={"Helicone-Session-Id": conversation}
+        )
+    (exchange,) = store.open("run").exchanges()
+    assert exchange.request_body == upstream.seen[0].body
