@@ -247,7 +247,7 @@ class Session(scope.Interceptor):
 
     def _note_model_keys(self, request: Exchange) -> None:
         """Note which variables pay for model calls, so that a replay can take them away."""
-        from agtrace.redaction.finder import in_variable
+        from agtrace.redaction.settings import in_variable
         from agtrace.redaction.shapes import is_searchable
 
         if request.url in self._paid_urls:

@@ -15,10 +15,11 @@ from agtrace.cassettes.exchange import Exchange, Headers
 from agtrace.cassettes.repeats import changed_range
 from agtrace.providers.events import rewritten
 from agtrace.providers.registry import api_of, is_model_request
-from agtrace.redaction import finder, passed_on, secrets, shapes
+from agtrace.redaction import passed_on, secrets, shapes
 from agtrace.redaction.environment import EnvironmentWatcher
 from agtrace.redaction.excerpts import likely_excerpts
-from agtrace.redaction.finder import Found, Place
+from agtrace.redaction.finder import find_secrets
+from agtrace.redaction.headers import in_header
 from agtrace.redaction.known import (
     LATE_PASSWORD,
     PLACEHOLDER,
@@ -29,7 +30,9 @@ from agtrace.redaction.known import (
 )
 from agtrace.redaction.recorded import RecordedPlaceholders
 from agtrace.redaction.scrub import Scrubber
+from agtrace.redaction.secrecy import Found, Place
 from agtrace.redaction.secrets import REDACTED
+from agtrace.redaction.settings import in_command, in_variable
 from agtrace.redaction.shared import SharedLog
 from agtrace.startup_cost import compile_on_use
 
@@ -103,7 +106,7 @@ class Redactor:
 
     def learn_variable(self, name: str, value: str) -> None:
         """Learn the secrets in a value that an environment variable has, or has had."""
-        for found in finder.in_variable(name, value):
+        for found in in_variable(name, value):
             self._learn(found)
             if found.secrecy == "credential" and shapes.is_searchable(found.value):
                 self._stand_ins.add(found.value.encode(errors="replace").decode(), PLAIN)
@@ -171,7 +174,7 @@ class Redactor:
         """Return a command line without its secrets, which also follow options: `--password VALUE`."""
         self.refresh()
         redacted = list(words)
-        for number, found in sorted(finder.in_command(words), key=lambda each: -each[1].start):
+        for number, found in sorted(in_command(words), key=lambda each: -each[1].start):
             self._learn(found)
             word, end = redacted[number], found.start + len(found.value)
             if found.secrecy != "harmless" and word[found.start : end] == found.value:
@@ -287,7 +290,7 @@ class Redactor:
         if not data or (data, place) in self._searched:
             return []
         local = []
-        for found in finder.find_secrets(data, place):
+        for found in find_secrets(data, place):
             is_held = place == "request" and found.value in self._variables
             if is_held and shapes.is_random(found.value):  # its variable, its place and its shape agree
                 found = found._replace(secrecy="credential")
@@ -324,7 +327,7 @@ class Redactor:
                 if value.startswith("AWS4-"):  # signed, perhaps with a profile's credentials
                     self._used_for_signing.update(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"))
                 else:
-                    self._learn_sent(finder.in_header(name, value))
+                    self._learn_sent(in_header(name, value))
             if name == "mcp-session-id":  # a client that gets one behaves differently
                 kept[name] = [REDACTED]
         return kept
@@ -341,9 +344,7 @@ class Redactor:
             stripped, credentials = passed_on.without_credentials(body)
             for name, value in credentials:
                 self._suspected.add(value)
-                self._learn_sent(
-                    finder.in_header(name.lower() if secrets.is_secret_header(name) else "key", value)
-                )
+                self._learn_sent(in_header(name.lower() if secrets.is_secret_header(name) else "key", value))
             if credentials:
                 return stripped
         if is_model_request(request):  # the next one repeats most of it
