@@ -77,8 +77,8 @@ class AddedTools(NamedTuple):
 class Unseen(NamedTuple):
     """An Unseen block stands for a part of the prompt that only the server holds."""
 
-    made_from: str = ""
-    """What the request gives the server to make it from, if its size depends on that."""
+    tool: str = ""
+    """For a tool that a turn adds, the JSON that names or defines it."""
 
 
 class CacheMark(NamedTuple):

@@ -17,5 +17,7 @@ def server_settings(request: Json, names: Iterable[str], tools: Iterable[Json] =
     for tool in tools:
         label = string(tool.get("name") or tool.get("server_label") or tool.get("type"))
         fields = {name: value for name, value in tool.items() if not _NO_EFFECT.fullmatch(name)}
+        if string(fields.get("container")):  # an id
+            del fields["container"]
         settings.setdefault(f"the tool {label}", []).append(fields)
     return settings

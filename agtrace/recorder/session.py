@@ -258,8 +258,9 @@ class Session(scope.Interceptor):
             *(value for values in request.request_headers.values() for value in values),
         ]
         for name in filter(secrets.is_credential_variable, tuple(os.environ)):
-            # A client may refuse to start without its key, even if it never sends a request.
-            if name in secrets.PROVIDER_VARIABLES or name.endswith("_API_KEY"):
+            # A client may refuse to start without its key, though it sends nothing. But a dummy must not take
+            # the place of a key that the program loads for an allowed host.
+            if name in secrets.PROVIDER_VARIABLES or (name.endswith("_API_KEY") and not self.allowed):
                 self.findings.add("credential", name)
             value = os.environ.get(name, "")
             keys = [found.value for found in in_variable(name, value) if found.secrecy != "harmless"]

@@ -7,7 +7,7 @@ _JSON_FIELD = compile_on_use(
     rb'":(?:(?<=key":)|(?<=Key":)|(?<=oken":)|(?<=cret":)|(?<=word":)|(?<=rization":)) ?"'
 )
 _SHORT_PASSWORD = compile_on_use(
-    rb"""(?i:password)\w{0,30}+[\\"']*+ ?[:=] ?[\\"']*+[^\s"'\\]{8,19}+[\\"']*"""
+    rb"""(?i:password)[\\"']*+ ?[:=] ?[\\"']*+[^\s"'\\]{8,19}+(?:[\s\\"']++|$)"""
 )
 _LEAD_BYTES = 48
 _MIN_RUN, _MAX_RUN = 20, 2**13

@@ -27,7 +27,10 @@ _NAME = compile_on_use(
     rb"(?:key|token|secret|pass|pw|auth|cred|sig|assertion|jwt|cookie)[\w.-]{0,30}+"
     # The value may have a field of its own: {"name": "API_KEY", "value": "..."}, or DynamoDB's {"S": "..."}.
     rb"""(?:\\*+"(?:,|:[ ]?\{)(?:\s|\\+n)*+\\*+"(?:value|s))?"""
-    rb"""(?:\\*+["']\]?)?(?:[ ]?[:=][ ]{0,3}|(?:[ ][\w:]++="[^"<>]*+"){0,8}+>(?:<!\[cdata\[)?|\r\n\r\n)"""
+    rb"""(?:\\*+["']\]?)?(?:[ ]?[:=][ ]{0,3}|(?<!["'])>(?:<!\[cdata\[)?|\r\n\r\n)"""
+)
+_ELEMENT_WITH_ATTRIBUTES = compile_on_use(
+    rb"<(?:\w++:)?+((?=[\w.-]*(?i:key|token|secret|pass))[\w.-]{1,60}+) [^<>]{1,300}+>([^<]++)</"
 )
 NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum() or chr(byte) in "_-.")
 _ESCAPES = compile_on_use(rb"^(?:[nrt]|u[0-9a-f]{4})")
@@ -55,7 +58,7 @@ _WEBHOOK = compile_on_use(
     rb"hook(?:s?\.[\w.-]+|s?|b2)\\?/(?!commit|blob|tree)((?:[\w@.:-]++\\?/)*+[\w-]++)(?!\.[jt]sx?\b)"
 )
 # Without a host, `hooks/` is a folder of source code.
-_HOST_BEFORE = compile_on_use(rb"""(?::\\?/\\?/|\.(?:com|io)\\?/)[^\s"']*+$""")
+_HOST_BEFORE = compile_on_use(rb"""(?::\\?/\\?/|\w\.[a-z]{2,6}\\?/)[^\s"']*+$""")
 _LONGEST_URL = 200
 _PRIVATE_KEY = compile_on_use(rb"private key(?: block)?-----(?:\s|\\+[rn])*+((?:[\w+/=\r\n]|\\+[rn/]){40,}+)")
 _SECURE_PARAMETER = compile_on_use(rb'"SecureString", ?"Value": ?"((?:[^"\\]|\\.)++)"')
@@ -78,11 +81,15 @@ def find_secrets(data: bytes, place: Place) -> Iterator[Found]:
     if b"earer " in data:
         for match in _BEARER.finditer(data):
             yield from _if_random(match, 1, "unsure")
+    for match in _ELEMENT_WITH_ATTRIBUTES.finditer(data) if place != "prose" else ():
+        value = unescaped(match[2])
+        yield Found(value, secrecy_of_field(match[1].decode(), value, place), match[2], match.start(2))
     for match in _SECURE_PARAMETER.finditer(data):
         if match[1].startswith(b"{"):
             yield from _in_stored_json(match[1], match.start(1))
-        elif not shapes.is_location(value := unescaped(match[1])):
-            yield Found(value, "credential", match[1], match.start(1))
+        else:  # people keep plain settings there too
+            value = unescaped(match[1])
+            yield Found(value, secrecy_of_field("secret", value, "reply"), match[1], match.start(1))
     if b"-----" in data:
         for match in _PRIVATE_KEY.finditer(lowered):
             spelling = re.sub(rb"(?:\s|\\+[rn])+$", b"", data[match.start(1) : match.end(1)])
@@ -119,8 +126,8 @@ def _assigned(data: bytes, keyword: int, end: int, place: Place) -> Iterator[Fou
     if name.lower() == "pwd" and operator == b"=" and (place == "setting" or before.endswith(b";")):
         name = "password"  # as ODBC's connection strings call it
     is_wrapped = operator.rstrip(b'\\": ').lower().endswith((b'"value', b'"s'))
-    ends_sentence = is_wrapped and not before.endswith(b'"')
-    if not (kind := name_kind(name)) or ends_sentence:
+    # In {"label": "Reset my password", "value": ...}, the name is only the last word of a text.
+    if not (kind := name_kind(name)) or (is_wrapped and not before.endswith(b'"')):
         return
     is_parameter = operator == b"=" and (
         before.endswith((b"?", b"&", b"#"))

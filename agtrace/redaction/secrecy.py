@@ -32,7 +32,7 @@ GIVEN = ("setting", "request")
 """The places in which the program holds or sends a value, so that a name alone says enough."""
 _STRUCTURE = compile_on_use(r"""[{\[]\s*["'{]""")
 _AUTHENTICATES = compile_on_use(r"assertion|auth|jwt|bearer|pass|private", re.IGNORECASE)
-_REFERENCE = compile_on_use(r"(?:[A-Za-z_$]\w*\??\.)+(\w+)[!)}]*|([A-Z][A-Z\d]*(?:_[A-Z\d]+)+)[)}]*")
+_ATTRIBUTE = compile_on_use(r"(?:[A-Za-z_$]\w*\??\.)+(\w+)(?<!\d\d)[!)}]*")
 
 
 def is_opaque(value: str) -> bool:
@@ -93,17 +93,18 @@ def secrecy_of_field(name: str, value: str, place: Place) -> Secrecy:
 def secrecy_in_prose(name: str, value: str, *, is_setting: bool) -> Secrecy:
     """Judge a value in running text or source code. `is_setting` says that it is written as one."""
     kind = name_kind(name)
-    is_code = "(" in value or "[" in value or _names_a_secret(value) or value.lower() == name.lower()
+    is_code = "(" in value or "[" in value or _names_a_secret(name, value)
     if is_code or kind == "data" or (kind == "key" and not (name.isupper() and "_" in name)):
         return "harmless"
     is_password = is_setting and kind in SECRET_KINDS and has_secret_shape("password", value)
     return "unsure" if (is_password and shapes.is_searchable(value)) or is_opaque(value) else "harmless"
 
 
-def _names_a_secret(value: str) -> bool:
+def _names_a_secret(name: str, value: str) -> bool:
     """Return whether the value is code that refers to a secret, as `settings.S3_SECRET_KEY` does."""
-    found = _REFERENCE.fullmatch(value)
-    return bool(found and name_kind(found[1] or found[2]) and not shapes.is_random(found[1] or found[2]))
+    if attribute := _ATTRIBUTE.fullmatch(value):
+        return bool(name_kind(attribute[1])) and not shapes.is_random(attribute[1])
+    return value.isidentifier() and value.lower().endswith(name.lower()) and "_" in name
 
 
 def secrecy_of_variable(name: str, value: str) -> Secrecy:

@@ -40,7 +40,7 @@ _VARIANT = compile_on_use(
 _NAME_KINDS: dict[NameKind, re.Pattern[str]] = {
     "data": compile_on_use(
         r"(?<!access key) (?:file|path|dir|url|uri|endpoint|host|name|header|prefix|type|ttl|ms|count|limit"
-        r"|length|arn|env|var|field|version|scope|sock|fingerprint|hash|policy|hint|label"
+        r"|length|arn|env|var|field|version|scope|sock|fingerprint|hash|hasher|algorithm|policy|hint|label"
         r"|(?<!secret )(?<!org )(?<!openai project )id)s?$"
         r"|\b(?:s3|gcs|blob|object|bucket|file|partition|sort|range|hash|row|primary|foreign|unique|cache"
         r"|idempotency|dedupe?|routing|shard|lookup|index|issue|project|public|publishable|site|group) keys?$"

@@ -73,7 +73,7 @@ KEY_FORMAT = compile_on_use("|".join([*_PREFIXED, *_OTHER_FORMATS.values()]).enc
 
 # The last is the payload of the sample JSON Web Token in tutorials: {"sub":"1234567890".
 _EXAMPLE = re.compile(
-    r"^[<$%{\[][\w{( .:|/-]*[>})%\]]$|^\$[A-Z_][A-Z_\d]*$"
+    r"^[<$%{\[][\w{( .:|/-]*[>})%\]]$|^\$(?:[A-Z_]+|[A-Z\d]+(?:_[A-Z\d]+)+)$"
     r"|(?i:^your[-_ ]|[-_]your[-_]|[-_]here$|placeholder|redacted"
     r"|^not?[-_ ](?:needed|required|used)|no[-_]key|x{8}|^(?:true|false|none|null|password|\d{1,3})$)"
     r"|\*{3}|[-_]\.{3}|\.{3}\w{0,4}$|EXAMPLE|eyJzdWIiOiIxMjM0NTY3ODkwI"

@@ -70,6 +70,7 @@ def _totals(totals: Totals) -> Json:
         "messages": totals.messages,
         "tool_calls": totals.tool_calls,
         "resent_tokens": totals.resent_tokens,
+        "other_input_tokens": totals.other_input_tokens,
         "retried_calls": totals.retried_calls,
         "span_calls": totals.span_calls,
         "span_lacks": dict(sorted(totals.span_lacks.items())),

@@ -35,7 +35,7 @@ def _percent(found: LimitResult) -> str:
 
 def _input_name(*runs: Totals) -> str:
     has_other = any(run.other_input_tokens for run in runs)
-    return "input tokens, with other work that the replies bill" if has_other else "input tokens"
+    return "input tokens, advisors and other attempts included" if has_other else "input tokens"
 
 
 def sentence(verdict: Verdict, found: LimitResult) -> str:

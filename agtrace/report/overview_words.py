@@ -81,6 +81,8 @@ def figures(totals: Totals) -> str:
     """Return the run's tokens, tool calls and samples."""
     resent = f" ({share_of(totals.resent_tokens, totals.input_tokens)} re-sent)" * bool(totals.resent_tokens)
     facts = [f"{totals.input_tokens:,} tokens in{resent}, {totals.output_tokens:,} out"]
+    if others := totals.other_input_tokens:
+        facts.append(f"{others:,} more in for advisors and other attempts")
     facts += [count(totals.tool_calls, "tool call")] if totals.tool_calls else []
     facts += [f"{count(totals.samples, 'sample')}: {words.outcome(totals)}"] if totals.task else []
     return "; ".join(facts)

@@ -7,6 +7,8 @@ import pytest
 from agtrace.cassettes.exchange import Exchange
 from agtrace.explain.budget import Budget, check
 from agtrace.explain.run import RunReader, totals
+from agtrace.explain.savings.finder import find_savings
+from agtrace.report.overview_words import figures
 from tests.explain.runs import drift_run, program_run
 
 CLAUDE = "https://api.anthropic.com/v1/messages"
@@ -133,6 +135,17 @@ CHANGES = {
     "the default effort": (RESPONSES, effort("low"), {}, "more_reasoning"),
     "less effort": (RESPONSES, effort("high"), effort("low"), None),
     "no effort": (RESPONSES, {}, effort("none"), None),
+    "less than the default effort": (CLAUDE, {}, {"output_config": {"effort": "low"}}, None),
+    "thinking removed": (CLAUDE, {"thinking": {"budget_tokens": 2000}}, {}, None),
+    "thinking added": (CLAUDE, {}, {"thinking": {"type": "adaptive"}}, "more_reasoning"),
+    "a limit on thinking": (GEMINI, thinking(-1), thinking(512), None),
+    "options in another order": (
+        RESPONSES,
+        search(a=1, b=["x", "y"]),
+        search(b=["y", "x"], a=1, c=None),
+        None,
+    ),
+    "another container": (RESPONSES, search(container="cntr_1"), search(container="cntr_2"), None),
     "a smaller budget": (GEMINI, thinking(2000), thinking(1000), None),
     "no limit on thinking": (GEMINI, thinking(2000), thinking(-1), "more_reasoning"),
     "a guardrail": (BEDROCK, {}, {"guardrailConfig": {"guardrailIdentifier": "a"}}, "unpriced"),
@@ -195,6 +208,7 @@ def test_an_advisors_tokens_grow_with_the_prompt_and_count_against_a_limit(runs)
     added = new.input_tokens - old.input_tokens
     assert (old.other_input_tokens, new.other_input_tokens) == (4000, 4000 + added)
     assert new.cost - old.cost == pytest.approx(added * (3 + 5) / 1e6)
+    assert "4,000 more in for advisors" in figures(old)
     assert check(baseline, Budget(max_tokens=9000)).passed and check(baseline, Budget(max_tokens=8999)).broken
 
 
@@ -215,3 +229,17 @@ def test_the_results_that_the_server_cleared_are_no_parts_of_the_call(tmp_path, 
     assert "".join(part.name for part in call.parts if part.kind == "tool_result") == kept
     arguments = [part.text for part in call.parts if part.kind == "assistant"]
     assert ('{"path":"b"}' in arguments) == ("clear_tool_inputs" not in rule)
+
+
+def test_a_cache_that_the_servers_clearing_breaks_is_blamed_on_that(tmp_path):
+    edit, messages, exchanges = {"type": "clear_tool_uses_20250919"}, [*QUESTION], []
+    for turn in range(8):
+        use = {"type": "tool_use", "id": str(turn), "name": "read", "input": {"page": turn}}
+        result = {"type": "tool_result", "tool_use_id": str(turn), "content": f"Page {turn} says so. " * 400}
+        messages += [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+        asked = {"messages": messages, "context_management": {"edits": [edit]}}
+        reply = {"context_management": {"applied_edits": [edit | {"cleared_tool_uses": max(0, turn - 2)}]}}
+        exchanges.append(exchange(CLAUDE, asked | {"cache_control": {"type": "ephemeral"}}, reply))
+    savings = {saving.what: saving for saving in find_savings(program_run(tmp_path, "run", exchanges))}
+    assert "cache_sliding_window" not in savings
+    assert savings["cache_history_edited"].description.startswith("The server's clearing")

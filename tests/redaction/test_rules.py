@@ -136,6 +136,8 @@ def test_a_setting_in_the_environment_survives(name, value, monkeypatch):
         f"https://discord.com/api/webhooks/123456789012345678/{CANARY}",
         f"https://api.telegram.org/bot123456789:AA{CANARY}{CANARY}/sendMessage",
         f"hooks.slack.com/services/T01AB2CD3/B04EF5GH6/{CANARY}",
+        f"flows.shop.dev/webhook/{CANARY}",
+        f'<credentials name="admin" password="{CANARY}"><a class="author" href="?access_token={CANARY}">',
         f"redis://:{CANARY}@cache.test",
         f"https://files.test/a?x=1&access_token={CANARY}",
         f"eyJhbGciOiJIUzI1NiJ9.eyJ1c2VyIjoic2hvcCJ9.{CANARY}",
@@ -161,8 +163,12 @@ def test_a_secret_that_only_its_shape_gives_away_goes_from_any_text(text):
         f"https://api.test/items?pageToken={CANARY}&sort_key=created_at",
         "import { useS3FileUpById } from '@/hooks/useS3FileUpById'; // src/hooks/useGetUserByIdQuery.ts",
         "https://code.test/src/hooks/useS3FileUpById2.tsx https://code.test/src/hooks/useAddItemToCart",
-        "S3_SECRET_KEY = settings.S3_SECRET_KEY\nNEO4J_PASSWORD=neo4j_password\nS3_SECRET = AWS_S3_SECRET_2",
+        "S3_SECRET_KEY = settings.S3_SECRET_KEY\nNEO4J_PASSWORD=neo4j_password\nS3_SECRET = AWS_S3_SECRET",
         "AUTH0_CLIENT_SECRET: process.env.AUTH0_CLIENT_SECRET!,\nS3_SECRET_ACCESS_KEY=$S3_SECRET_ACCESS_KEY",
+        "DB_PASSWORD = base64.standard_b64decode(blob)\nDB_PASSWORD = settings.S3_DATABASE_PASSWORD",
+        'PASSWORD_HASHER = "pbkdf2_sha256"\nDB_PASSWORD=${POSTGRES16_ADMIN_PASSWORD}',
+        '<a href="/wiki/Password" title="Password">argon2id-hashing</a>',
+        json.dumps({"Name": "/app/model", "Type": "SecureString", "Value": "gpt-4o-mini"}),
         "const authToken = useGetMyAuthByIdQuery;",
         json.dumps({"key": HEX, "signature": CANARY, "next_token": CANARY, "token_type": "Bearer"}),
         base64.b64encode(random.Random(0).randbytes(6000)).decode(),
@@ -206,7 +212,16 @@ def test_a_value_in_a_reply_goes_only_if_it_has_a_secrets_shape(name, value, is_
 @pytest.mark.parametrize("name", ["password", "newPassword", "db_pw", "pass", "pwd"])
 @pytest.mark.parametrize(
     "value",
-    ["Blue-Tiger-Lamp", "Correcthorse", "correct horse", "Grüße-Köln", "Summer!", "{Summer27", "4711"],
+    [
+        "Blue-Tiger-Lamp",
+        "Correcthorse",
+        "correct horse",
+        "Grüße-Köln",
+        "Summer!",
+        "{Summer27",
+        "4711",
+        "$PRING2024",
+    ],
 )
 def test_any_value_of_a_password_field_goes_from_a_request(name, value):
     exchange = redacted(f"https://login.test/?{urlencode({name: value})}", {"auth": {name: value}})
@@ -435,6 +450,11 @@ def test_a_short_password_goes_from_a_vaults_json():
     reply = {"SecretString": json.dumps({"username": "app", "password": "kT9#mP2"})}
     stored = json.loads(redacted("https://vault.test/", reply=reply).response_body)
     assert json.loads(stored["SecretString"]) == {"username": "app", "password": "agtrace-redacted"}
+
+
+@pytest.mark.parametrize("value", ["Admin.Pass2024", "SUPER_SECRET_PASSWORD_123"])
+def test_a_password_that_resembles_code_goes_from_a_prompt(value):
+    assert value not in prompt_as_stored(f"DB_PASSWORD={value}")
 
 
 def test_a_wolfram_key_goes_from_a_query():

@@ -285,6 +285,16 @@ def test_a_replay_has_a_stand_in_for_a_tools_key(name, send, upstream, store, mo
         assert program() == answer
 
 
+def test_a_replay_has_no_stand_in_for_a_key_that_an_allowed_host_may_need(upstream, store, monkeypatch):
+    monkeypatch.setenv("VECTORS_API_KEY", CANARY)
+    with agtrace.recording("run", allow="127.0.0.1:9"):
+        ask(upstream, "hi")
+    monkeypatch.delenv("VECTORS_API_KEY")
+    with agtrace.replaying("run", allow="127.0.0.1:9"):
+        assert "VECTORS_API_KEY" not in os.environ  # or loading a .env file would not set it
+        ask(upstream, "hi")
+
+
 @pytest.mark.parametrize("form", ["data", "json"])
 def test_a_replay_hands_a_program_its_own_refresh_token_back(form, upstream, store):
     tokens = {"access_token": CANARY, "refresh_token": CANARY[::-1]}

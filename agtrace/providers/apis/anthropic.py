@@ -127,7 +127,8 @@ def read_prompt(request: Json) -> Prompt:
         uncounted.append(tool)
         if "input_schema" not in tool:
             prompt.builtin_tools.append(name or string(tool.get("type")))
-    prompt.server_settings = server_settings(request, ("context_management", "container"), uncounted)
+    prompt.server_settings = server_settings(request, ("context_management",), uncounted)
+    prompt.server_settings["skills"] = obj(request.get("container")).get("skills")
     return prompt
 
 

@@ -20,7 +20,7 @@ from agtrace.providers.reply_builder import ReplyBuilder
 from agtrace.providers.server_settings import server_settings
 from agtrace.providers.settings import read_settings, tool_choice
 
-_SERVER_SETTINGS = ("web_search_options", "plugins", "modalities", "prediction")
+_SERVER_SETTINGS = ("web_search_options", "plugins", "audio", "prediction")
 
 
 def invocation(call: Json) -> tuple[str, str]:

@@ -28,7 +28,7 @@ from agtrace.providers.settings import read_settings, tool_choice
 # Google's client may ask for enums as numbers.
 _MODALITIES = {2: "image", 3: "video", 4: "audio"}
 _ONE_FEE_FOR_EACH_PROMPT = re.compile(r"gemini-[12]\b")
-_SERVER_SETTINGS = ("media_resolution", "response_modalities", "image_config")
+_SERVER_SETTINGS = ("media_resolution", "image_config")
 
 
 @functools.lru_cache(256)

@@ -25,7 +25,7 @@ from agtrace.providers.reply_builder import MEDIA_KINDS, ReplyBuilder, media_tok
 from agtrace.providers.server_settings import server_settings
 from agtrace.providers.settings import read_settings, tool_choice
 
-_SERVER_SETTINGS = ("agent", "agent_config", "response_modalities")
+_SERVER_SETTINGS = ("agent", "agent_config")
 
 
 def _leaf(item: Json) -> Block:

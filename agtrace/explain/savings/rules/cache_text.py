@@ -68,10 +68,20 @@ class CacheText(CacheRule):
         quote, at = change.before.strip("."), change.piece
         earlier = next((p[at:] for p in self._recent if at < len(p) and quote in p[at].text), None)
         if earlier and earlier[0].kind not in SCHEMAS:
-            cause = self._cause(earlier, call.pieces[at:], call.assistant_turns > 0, parts)
+            cause = self._clearing(earlier[0], call) or self._cause(
+                earlier, call.pieces[at:], call.assistant_turns > 0, parts
+            )
             before, after = (" ".join(text.split()) for text in (change.before, change.after))
             if cause:
                 cause.misses.add(lost, f"- {before}", f"+ {after}")
+
+    def _clearing(self, old: Piece, call: CountedCall) -> _Cause | None:
+        """Return the cause if the piece that differs is one that the server has cleared from this call."""
+        if old.kind not in ("tool_result", "assistant") or call.prompt_as_read is call.prompt:
+            return None
+        subject = "The server's clearing of old tool results"
+        advice = "Raise `clear_at_least`, so that it clears more at once and less often."
+        return self._causes.setdefault("cleared", _Cause("cache_history_edited", subject, advice))
 
     def _cause(
         self, earlier: Sequence[Piece], now: Sequence[Piece], is_later_turn: bool, parts: Sequence[Part]
