@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus
 from agtrace.providers.events import rewritten
 from agtrace.redaction.secrets import REDACTED
 from agtrace.redaction.shapes import is_random
-from agtrace.redaction.substrings import Substrings
+from agtrace.redaction.substrings import Occurrence, Substrings
 from agtrace.startup_cost import compile_on_use
 
 PLAIN = REDACTED.encode()
@@ -22,6 +22,7 @@ LATE_PASSWORD = PLAIN + b"-password"
 PLACEHOLDER = re.compile(PLAIN + rb"(?:-password|-[0-9a-f]{12}|-[0-9a-f]{4}(?![0-9a-f]))?")
 """Any placeholder. Twelve digits are a digest of the value; four are the checksum that 0.1.0 wrote."""
 
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_.~-]*")
 _STREAMED_FIELDS = (
     *("content", "delta", "text", "thinking", "reasoning", "summary", "refusal", "transcript", "response"),
     *("token", "arguments", "partial_json", "input"),
@@ -47,6 +48,8 @@ def digest_placeholder(value: str) -> bytes:
 
 def _spellings(secret: str) -> set[bytes]:
     """Return the ways in which JSON, JSON inside JSON, and a URL write the secret."""
+    if _NEVER_ESCAPED.fullmatch(secret):
+        return {secret.encode()}
     in_json = {json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
     nested = {json.dumps(form, ensure_ascii=False)[1:-1] for form in in_json}
     in_urls = {quote(secret), quote(secret, safe=""), quote_plus(secret)}
@@ -78,11 +81,19 @@ class KnownSecrets:
 
     def replace(self, data: bytes) -> bytes:
         """Return the data with a placeholder for each secret."""
-        for spelling in self._spellings.found_in(data):
-            if spelling in data:  # unless it was a part of a longer one
-                self.replaced.add(secret := self._secrets[spelling])
-                data = data.replace(spelling, self.placeholders[secret])
-        return data
+        if not (found := self._spellings.found_in(data)):
+            return data
+        pieces: list[bytes] = []
+        position = 0
+        for start, end, spellings in _stretches(found):
+            stretch = data[start:end]
+            for spelling in spellings:
+                if spelling in stretch:  # unless it was a part of a longer one
+                    self.replaced.add(secret := self._secrets[spelling])
+                    stretch = stretch.replace(spelling, self.placeholders[secret])
+            pieces += data[position:start], stretch
+            position = end
+        return b"".join([*pieces, data[position:]])
 
     def replace_in_reply(self, body: bytes, streamed: bytes) -> bytes:
         """Return a reply's body without secrets, even those that a stream sends a few characters at a time.
@@ -111,14 +122,30 @@ class KnownSecrets:
         """Yield the pieces of a text. A placeholder goes whole into the piece in which its secret began."""
         whole = b"".join(pieces)
         output = [whole[at : at + 1] for at in range(len(whole))]
-        for spelling in reversed(self._spellings.found_in(whole)):
-            placeholder = self.placeholders[self._secrets[spelling]]
-            for match in re.finditer(re.escape(spelling), whole):
-                output[match.start() : match.end()] = [placeholder] + [b""] * (len(spelling) - 1)
+        for start, end, spelling in sorted(
+            self._spellings.found_in(whole), key=lambda each: len(each.string)
+        ):
+            output[start:end] = [self.placeholders[self._secrets[spelling]]] + [b""] * (len(spelling) - 1)
         end = 0
         for piece in pieces:
             start, end = end, end + len(piece)
             yield b"".join(output[start:end])
+
+
+def _stretches(found: list[Occurrence]) -> list[tuple[int, int, list[bytes]]]:
+    """Return the start, the end and the strings of each run of occurrences that overlap, longest first."""
+    stretches: list[tuple[int, int, list[bytes]]] = []
+    for start, end, string in found:
+        if stretches and start < stretches[-1][1]:
+            start, earlier_end, strings = stretches[-1]
+            stretches[-1] = (
+                start,
+                max(end, earlier_end),
+                sorted({*strings, string}, key=lambda each: (-len(each), each)),
+            )
+        else:
+            stretches.append((start, end, [string]))
+    return stretches
 
 
 def streamed_text(body: bytes) -> bytes:

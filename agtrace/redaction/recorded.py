@@ -82,13 +82,16 @@ class RecordedPlaceholders:
         return not colon or self._holds(b"://%b:" % user) or self._holds(b"://" + PLAIN)
 
     def _candidates(self, text: bytes) -> Iterator[tuple[int, int, set[bytes]]]:
-        for before in self._befores.found_in(text):
-            start = 0
-            while (at := text.find(before, start)) >= 0:
-                start = at + len(before)
-                for after, placeholders in self._places[before].items():
-                    if (end := text.find(after, start + 1, start + _MAX_VALUE_BYTES)) > 0:
-                        yield start, end, placeholders
+        for _, start, before in self._befores.found_in(text):
+            afters = self._places[before]
+            if held := PLACEHOLDER.match(text, start):  # its end is known, so no `after` needs searching for
+                end = held.end()
+                following = (text[end : end + size] for size in range(1, _AFTER_BYTES + 1))
+                yield from ((start, end, afters[after]) for after in following if after in afters)
+                continue
+            for after, placeholders in afters.items():
+                if (end := text.find(after, start + 1, start + _MAX_VALUE_BYTES)) > 0:
+                    yield start, end, placeholders
 
     def _fit(
         self, spelling: bytes, placeholders: set[bytes], suspected: Container[str]

@@ -1,10 +1,12 @@
-"""This module finds which of many strings a text holds, in a time that does not grow with their number.
+"""This module finds where a text holds any of many strings, in a time that does not grow with their number.
 
 A server that sets a new cookie or signs a new URL adds a secret on every call.
 """
 
 import sys
-from typing import Literal
+from collections.abc import Iterator
+from itertools import compress, count
+from typing import Literal, NamedTuple
 
 from agtrace.cassettes.repeats import changed_range
 
@@ -13,6 +15,14 @@ _SCANNED = 12
 _LONG_BYTES = 2**14
 """Of a text this long, only what differs from the last one that held no string is searched."""
 _WORD_BYTES: dict[Literal["Q", "I"], int] = {"Q": 8, "I": 4}
+
+
+class Occurrence(NamedTuple):
+    """An Occurrence is one place at which a text holds a string."""
+
+    start: int
+    end: int
+    string: bytes
 
 
 class Substrings:
@@ -24,7 +34,8 @@ class Substrings:
 
     def __init__(self) -> None:
         self._scanned: list[bytes] = []
-        self._indexes: dict[Literal["Q", "I"], dict[int, list[bytes]]] = {}
+        self._words: dict[Literal["Q", "I"], set[int]] = {}
+        self._by_ending: dict[bytes, list[bytes]] = {}
         self._sizes = {0}
         self._version = object()
         """This is replaced whenever a string is added."""
@@ -37,27 +48,42 @@ class Substrings:
         if code is None or len(self._scanned) < _SCANNED:
             self._scanned.append(string)
         else:
-            size, index = _WORD_BYTES[code], self._indexes.setdefault(code, {})
-            for end in range(len(string), len(string) - size, -1):
-                index.setdefault(int.from_bytes(string[end - size : end], sys.byteorder), []).append(string)
+            size = _WORD_BYTES[code]
+            ending = string[1 - 2 * size :]
+            self._by_ending.setdefault(ending, []).append(string)
+            words = [int.from_bytes(ending[at : at + size], sys.byteorder) for at in range(size)]
+            self._words.setdefault(code, set()).update(words)
         self._sizes.add(len(string))
         self._version = object()
 
-    def found_in(self, text: bytes) -> list[bytes]:
-        """Return the strings that the text holds, longest first, since one may be a part of another."""
+    def found_in(self, text: bytes) -> list[Occurrence]:
+        """Return every occurrence of a string in the text, in order. They may overlap."""
         if len(text) < _LONG_BYTES:
-            return self._search(text)
+            return self._search(text, 0, len(text))
         version, (searched_under, clean) = self._version, self._last_clean
         start, end = changed_range(text, clean if searched_under is version else b"")
         reach = max(self._sizes)  # a string may begin or end in the part that is unchanged
-        if not (found := self._search(text[max(0, start - reach) : end + reach])):
+        if not (found := self._search(text, max(0, start - reach), min(len(text), end + reach))):
             self._last_clean = version, text
         return found
 
-    def _search(self, text: bytes) -> list[bytes]:
-        found = [string for string in self._scanned if string in text]
-        for code, index in tuple(self._indexes.items()):
-            words = memoryview(text)[: len(text) - len(text) % _WORD_BYTES[code]].cast(code)
-            likely = {string for word in set(filter(index.__contains__, words)) for string in index[word]}
-            found += (string for string in likely if string in text)
-        return sorted(found, key=lambda string: (-len(string), string)) if found else found
+    def _search(self, text: bytes, start: int, end: int) -> list[Occurrence]:
+        found = []
+        for string in self._scanned:
+            at = start - 1
+            while (at := text.find(string, at + 1, end)) >= 0:
+                found.append(Occurrence(at, at + len(string), string))
+        for code in tuple(self._words):
+            found += self._search_index(code, text, start, end)
+        return sorted(found)
+
+    def _search_index(
+        self, code: Literal["Q", "I"], text: bytes, start: int, end: int
+    ) -> Iterator[Occurrence]:
+        size = _WORD_BYTES[code]
+        words = memoryview(text)[start : end - (end - start) % size].cast(code)
+        for word_end in compress(count(start + size, size), map(self._words[code].__contains__, words)):
+            for at in range(max(word_end, 2 * size - 1), min(word_end + size, len(text) + 1)):
+                for string in self._by_ending.get(text[at + 1 - 2 * size : at], ()):
+                    if text.endswith(string, 0, at):
+                        yield Occurrence(at - len(string), at, string)

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import hashlib
 import json
 import os
 import re
@@ -337,3 +338,16 @@ def test_an_id_that_groups_calls_at_a_gateway_stays_in_bodies(upstream, store):
         )
     (exchange,) = store.open("run").exchanges()
     assert exchange.request_body == upstream.seen[0].body
+
+
+def test_a_conversation_of_many_signed_links_is_stored_without_them_and_replays(upstream, store):
+    signatures = [hashlib.sha256(b"%d" % number).hexdigest() for number in range(300)]
+    links = [f"[https://files.example/{n}?X-Amz-Signature={one}]{n}" for n, one in enumerate(signatures)]
+    upstream.routes["/list"] = lambda handler, seen: handler.reply(links)
+    for block in (agtrace.recording, agtrace.replaying):
+        with block("run"):
+            fetched = httpx2.get(f"{upstream.url}/list").json()
+            for turn in range(1, 4):
+                assert ask(upstream, " ".join(fetched[: 100 * turn])).startswith(f"answer {turn + 1} ")
+    stored = b"".join(path.read_bytes() for path in store.root.rglob("*") if path.is_file()).decode()
+    assert [one for one in signatures if one in stored] == []

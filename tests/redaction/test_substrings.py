@@ -17,15 +17,23 @@ def test_each_of_many_secrets_is_found_at_any_offset_and_no_other_is():
     for secret in map(str.encode, secrets):
         for before in range(9):
             for after in (0, 1, 8):
-                assert substrings.found_in(b"." * before + secret + b"." * after) == [secret]
+                found = substrings.found_in(b"." * before + secret + b"." * after)
+                assert found == [(before, before + len(secret), secret)]
         assert substrings.found_in(b"." + secret[1:]) == substrings.found_in(secret[:-1] + b".") == []
 
 
-def test_a_secret_comes_before_one_that_is_a_part_of_it():
-    substrings = Substrings()
-    for secret in ["short-one-1", *(f"filler-{number:08}" for number in range(50)), "a short-one-1 and/more"]:
-        substrings.add(secret.encode())
-    assert substrings.found_in(b"(a short-one-1 and/more)") == [b"a short-one-1 and/more", b"short-one-1"]
+def test_strings_that_repeat_and_overlap_are_found_at_each_place():
+    generator = random.Random(0)
+    for _ in range(100):
+        text = bytes(generator.choices(b"ab", weights=(5, 1), k=200))
+        strings = {text[at : at + generator.randrange(3, 30)] for at in generator.sample(range(190), 40)}
+        substrings = Substrings()
+        for one in sorted(strings):
+            substrings.add(one)
+        places = [
+            (at, at + len(one), one) for at in range(200) for one in strings if text.startswith(one, at)
+        ]
+        assert substrings.found_in(text) == sorted(places)
 
 
 def test_a_secret_is_found_in_a_long_text_that_repeats_a_clean_one_around_any_part_of_it():
@@ -35,11 +43,12 @@ def test_a_secret_is_found_in_a_long_text_that_repeats_a_clean_one_around_any_pa
         text = b"." * at + secret + b"," * 2**15
         for changed in (0, 150, len(secret) - 1):
             assert substrings.found_in(text[: at + changed] + b"!" + text[at + changed + 1 :]) == []
-            assert substrings.found_in(text) == substrings.found_in(b"new" + text) == [secret]
+            assert substrings.found_in(text) == [(at, at + len(secret), secret)]
+            assert substrings.found_in(b"new" + text) == [(at + 3, at + 3 + len(secret), secret)]
 
 
 def test_a_new_secret_is_found_in_a_long_text_that_was_clean_before():
     text, substrings = b"." * 2**15 + b"sk-0123456789" + b"." * 2**15, Substrings()
     assert substrings.found_in(text) == []
     substrings.add(b"sk-0123456789")
-    assert substrings.found_in(text) == [b"sk-0123456789"]
+    assert substrings.found_in(text) == [(2**15, 2**15 + 13, b"sk-0123456789")]
