@@ -44,8 +44,11 @@ class ChildProcesses:
         """Get ready for a child that takes this process's environment as it is, as with `os.system`."""
         raise NotImplementedError
 
-    def notice_server(self, host: str, port: int) -> None:
-        """Find out now whether a child listens at this address, which would make it a part of the program."""
+    def notice_server(self, host: str, port: int, *, is_recorded: bool = False) -> None:
+        """Find out now whether a child listens at this address, which would make it a part of the program.
+
+        If the recording holds the request, a port that was closed before is taken to be closed still.
+        """
         raise NotImplementedError
 
 

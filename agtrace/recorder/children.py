@@ -41,6 +41,8 @@ class Children(scope.ChildProcesses):
         self._running: tuple[Proxy, ChildWatcher] | None = None
         self._namespace: Namespace | None = None
         self._other_servers: set[int] = set()
+        self._closed_ports: set[int] = set()
+        """The ports on which nothing listened. A look takes milliseconds, too long for each replayed call."""
         self._inherited_variables: set[str] = set()
         self._lock = threading.RLock()
 
@@ -90,10 +92,11 @@ class Children(scope.ChildProcesses):
             os.putenv(name, value)
             self._inherited_variables.add(name)
 
-    def notice_server(self, host: str, port: int) -> None:
+    def notice_server(self, host: str, port: int, *, is_recorded: bool = False) -> None:
         if (
             not is_local(host)
             or port in self._other_servers
+            or (is_recorded and port in self._closed_ports)
             or scope.has_flag(self._scratch, f"listens-{port}")
         ):
             return
@@ -103,8 +106,7 @@ class Children(scope.ChildProcesses):
             with scope.Forwarding():
                 from agtrace.intercept.watcher import find_server
 
-            if find_server(self._scratch, port):
-                self._other_servers.add(port)
+            (self._other_servers if find_server(self._scratch, port) else self._closed_ports).add(port)
 
     def notice_all_servers(self) -> None:
         """Flag every port that a child listens on now."""

@@ -148,7 +148,7 @@ class Session(scope.Interceptor):
             self.guard.unrecordable("a WebSocket", *address_of(url))
             return None, NOT_RECORDED
         if not registry.is_model_request(request):
-            self.children.notice_server(*address_of(url))
+            self.children.notice_server(*address_of(url), is_recorded=position is not None)
             if self.guard.is_own_server(url):
                 return None, NOT_RECORDED
             if self.guard.is_allowed(url) and not self._looks_paid(request):

@@ -17,6 +17,7 @@ import websockets.sync.client
 
 import agtrace
 from agtrace.recorder.environment import escapes_capture
+from tests.conftest import run_agtrace
 from tests.recorder.clients import ask
 from tests.recorder.upstream import Upstream, question, serving
 
@@ -128,6 +129,31 @@ def test_a_programs_own_server_stays_live_and_may_be_waited_for(upstream, store,
             threading.Thread(target=own.handle_request).start()
             assert httpx2.get(f"{own.url}/tool").json() == [number, "answer 1 to hi"]
     assert capsys.readouterr().err == ""
+
+
+WAITS_FOR_ITS_CHILD = """
+import contextlib, os, pathlib, subprocess, sys, time, httpx2
+url = f"http://127.0.0.1:{sys.argv[1]}"
+def is_up():
+    with contextlib.suppress(httpx2.ConnectError):
+        return httpx2.get(url).is_success
+pathlib.Path("pid").write_text(str(os.getpid()))
+assert not is_up()
+child = subprocess.Popen([sys.executable, "-S", "-m", "http.server", "-b", "127.0.0.1", sys.argv[1]])
+while not is_up():
+    time.sleep(0.02)
+print(httpx2.get(f"{url}/pid").text == str(os.getpid()))
+child.kill()
+"""
+
+
+def test_a_childs_server_stays_live_on_a_port_that_was_closed_at_first(tmp_path):
+    with Upstream(listening=False) as unused:
+        command = ["--", sys.executable, "-c", WAITS_FOR_ITS_CHILD, unused.server_address[1]]
+    for words in (["record", "--name", "run"], ["replay", "run"]):
+        result = run_agtrace(*words, *command, cwd=tmp_path, timeout=60)
+        assert "True" in result.stdout.split(), result.stderr
+        assert "No recorded reply" not in result.stderr
 
 
 def in_a_shell(upstream):
