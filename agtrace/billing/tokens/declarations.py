@@ -10,28 +10,33 @@ from agtrace.billing.tokens.pieces import Piece
 from agtrace.cassettes.json_values import TOO_DEEP, compact
 from agtrace.providers.prompt import Prompt, Schema
 
+_CACHED_BYTES = 16 * 2**20
 
-def _cache_key(tools: list[Schema], family: Family, *, legacy: bool = False) -> tuple[object, ...]:
+
+def _cache_key(tools: list[Schema], family: Family, **options: bool) -> tuple[object, ...]:
     written = compact([tuple(tool) for tool in tools])
-    return family, legacy, object() if written == TOO_DEEP else hash(written)
+    return family, *options.items(), object() if written == TOO_DEEP else hash(written)
 
 
-def _cached_bytes(pieces: list[Piece]) -> int:
-    return 300 + sum(len(piece.text) + 200 for piece in pieces)
+def _piece_bytes(piece: Piece) -> int:
+    return len(piece.text) + 500
 
 
-@cached(LRUCache(16 * 2**20, _cached_bytes), _cache_key, threading.Lock())
+@cached(LRUCache(_CACHED_BYTES, lambda pieces: sum(map(_piece_bytes, pieces))), _cache_key, threading.Lock())
 def tool_pieces(tools: list[Schema], family: Family, *, legacy: bool = False) -> list[Piece]:
     """Return a piece for each tool. Its text is the same for every model, so a diff can compare them."""
-    return [
-        Piece(
-            "tool_schema",
-            typescript.declaration(tool),
-            max(0, family.tool_tokens(tool, first=index == 0, legacy=legacy)),
-            tool.name,
-        )
-        for index, tool in enumerate(tools)
-    ]
+    return [_tool_piece(tool, family, first=index == 0, legacy=legacy) for index, tool in enumerate(tools)]
+
+
+# An agent that picks its tools anew for each call repeats the tools, and seldom the list.
+@cached(
+    LRUCache(_CACHED_BYTES, _piece_bytes),
+    lambda tool, family, **options: _cache_key([tool], family, **options),
+    threading.Lock(),
+)
+def _tool_piece(tool: Schema, family: Family, *, first: bool, legacy: bool) -> Piece:
+    tokens = max(0, family.tool_tokens(tool, first=first, legacy=legacy))
+    return Piece("tool_schema", typescript.declaration(tool), tokens, tool.name)
 
 
 def declared_pieces(prompt: Prompt, family: Family, answers: int) -> list[Piece]:
