@@ -1,10 +1,13 @@
 """The same calls in each format that agtrace reads, and a timed program that reads or only parses a file."""
 
+import gc
 import gzip
+import io
 import json
 import sys
 import time
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -122,57 +125,60 @@ def _otlp_protobuf(exchanges: list[Exchange]) -> bytes:
     return traces.SerializeToString()
 
 
-def _yaml_parser(content: bytes) -> Any:
-    return yaml.load(content, yaml.CSafeLoader)
+def _parse_har(path: Path) -> int:
+    return len(orjson.loads(path.read_bytes())["log"]["entries"])
 
 
-def _protobuf_spans(content: bytes) -> list[Any]:
-    return [
-        span for one in TracesData.FromString(content).resource_spans for span in one.scope_spans[0].spans
-    ]
+def _parse_yaml(path: Path) -> int:
+    """Take libyaml's events, which is several times faster than PyYAML's building of values from them."""
+    events = iter(yaml.CSafeLoader(path.read_bytes()).get_event, None)
+    return sum(type(event) is yaml.ScalarEvent and event.value == "request" for event in events)
 
 
-def _protobuf_messages(content: bytes) -> list[Any]:
-    """Return the messages of each call. The parser makes no Python value until it is asked for one."""
-    named = (
-        {pair.key: pair.value.string_value for pair in span.attributes} for span in _protobuf_spans(content)
+def _parse_gzip(path: Path) -> int:
+    with io.BufferedReader(gzip.GzipFile(path), 2**16) as file:
+        return sum("request" in orjson.loads(line[2:]) for line in islice(file, 2, None))
+
+
+def _parse_otlp_json(path: Path) -> int:
+    with path.open("rb", buffering=2**22) as file:
+        return sum(len(orjson.loads(line)["resourceSpans"][0]["scopeSpans"][0]["spans"]) for line in file)
+
+
+def _protobuf_batches(path: Path) -> Iterator[Any]:
+    return (one.scope_spans[0].spans for one in TracesData.FromString(path.read_bytes()).resource_spans)
+
+
+def _parse_protobuf(path: Path) -> int:
+    return sum(map(len, _protobuf_batches(path)))
+
+
+def _decode_protobuf(path: Path) -> int:
+    """Also parse each call's messages. The parser makes no Python value until it is asked for one."""
+    spans = chain.from_iterable(_protobuf_batches(path))
+    named = ({pair.key: pair.value.string_value for pair in span.attributes} for span in spans)
+    return sum(
+        all(orjson.loads(one[f"gen_ai.{side}.messages"]) for side in ("input", "output")) for one in named
     )
-    return [[orjson.loads(one[f"gen_ai.{side}.messages"]) for side in ("input", "output")] for one in named]
 
 
 class Format(NamedTuple):
     write: Callable[[list[Exchange]], bytes]
     parser: str
-    parse: Callable[[bytes], list[Any]]
-    """It returns one item for each call."""
+    parse: Callable[[Path], int]
+    """It returns the number of calls. It keeps as little as it can, since fresh memory takes time."""
     calls: int
-    decode: Callable[[bytes], list[Any]] | None = None
+    decode: Callable[[Path], int] | None = None
     """Where `parse` stops short of what any reader must decode, this does that too."""
 
 
 FORMATS = {
-    "HAR": Format(_har, "orjson", lambda content: orjson.loads(content)["log"]["entries"], 5000),
-    "Ruby VCR": Format(
-        _ruby_vcr, "libyaml", lambda content: _yaml_parser(content)["http_interactions"], 1000
-    ),
-    "go-vcr": Format(_go_vcr, "libyaml", lambda content: _yaml_parser(content)["interactions"], 1000),
-    "gzip": Format(
-        _gzip,
-        "zlib and orjson",
-        lambda content: [orjson.loads(line[2:]) for line in gzip.decompress(content).split(b"\n")[2:-1]],
-        5000,
-    ),
-    "OTLP/JSON": Format(
-        _otlp_json,
-        "orjson",
-        lambda content: [
-            span
-            for line in content.split(b"\n")[:-1]
-            for span in orjson.loads(line)["resourceSpans"][0]["scopeSpans"][0]["spans"]
-        ],
-        5000,
-    ),
-    "OTLP protobuf": Format(_otlp_protobuf, "protobuf", _protobuf_spans, 5000, _protobuf_messages),
+    "HAR": Format(_har, "orjson", _parse_har, 5000),
+    "Ruby VCR": Format(_ruby_vcr, "libyaml", _parse_yaml, 1000),
+    "go-vcr": Format(_go_vcr, "libyaml", _parse_yaml, 1000),
+    "gzip": Format(_gzip, "zlib and orjson", _parse_gzip, 5000),
+    "OTLP/JSON": Format(_otlp_json, "orjson", _parse_otlp_json, 5000),
+    "OTLP protobuf": Format(_otlp_protobuf, "protobuf", _parse_protobuf, 5000, _decode_protobuf),
 }
 
 
@@ -186,8 +192,10 @@ def _read(path: Path) -> int:
 
 if __name__ == "__main__":
     contestant, name, file, small_file = sys.argv[1:]
-    parse = FORMATS[name].decode if contestant == "decoder" else FORMATS[name].parse
-    work = _read if contestant == "agtrace" else lambda path: len(parse(path.read_bytes()))
+    form = FORMATS[name]
+    work = {"agtrace": _read, "parser": form.parse, "decoder": form.decode or form.parse}[contestant]
+    if contestant != "agtrace":
+        gc.disable()  # a parser is faster without it
     work(Path(small_file))  # so that no import is timed
     started = time.process_time()
     count = work(Path(file))
