@@ -122,9 +122,8 @@ class KnownSecrets:
         """Yield the pieces of a text. A placeholder goes whole into the piece in which its secret began."""
         whole = b"".join(pieces)
         output = [whole[at : at + 1] for at in range(len(whole))]
-        for start, end, spelling in sorted(
-            self._spellings.found_in(whole), key=lambda each: len(each.string)
-        ):
+        shortest_first = sorted(self._spellings.found_in(whole), key=lambda each: len(each.string))
+        for start, end, spelling in shortest_first:
             output[start:end] = [self.placeholders[self._secrets[spelling]]] + [b""] * (len(spelling) - 1)
         end = 0
         for piece in pieces:
@@ -138,11 +137,8 @@ def _stretches(found: list[Occurrence]) -> list[tuple[int, int, list[bytes]]]:
     for start, end, string in found:
         if stretches and start < stretches[-1][1]:
             start, earlier_end, strings = stretches[-1]
-            stretches[-1] = (
-                start,
-                max(end, earlier_end),
-                sorted({*strings, string}, key=lambda each: (-len(each), each)),
-            )
+            longest_first = sorted({*strings, string}, key=lambda each: (-len(each), each))
+            stretches[-1] = start, max(end, earlier_end), longest_first
         else:
             stretches.append((start, end, [string]))
     return stretches

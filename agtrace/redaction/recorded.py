@@ -84,14 +84,10 @@ class RecordedPlaceholders:
     def _candidates(self, text: bytes) -> Iterator[tuple[int, int, set[bytes]]]:
         for _, start, before in self._befores.found_in(text):
             afters = self._places[before]
-            if held := PLACEHOLDER.match(text, start):  # its end is known, so no `after` needs searching for
-                end = held.end()
-                following = (text[end : end + size] for size in range(1, _AFTER_BYTES + 1))
-                yield from ((start, end, afters[after]) for after in following if after in afters)
-                continue
-            for after, placeholders in afters.items():
+            # A list of signed links has thousands of `afters`, so try first what follows a placeholder.
+            for after in _following_placeholder(text, start) & afters.keys() or afters:
                 if (end := text.find(after, start + 1, start + _MAX_VALUE_BYTES)) > 0:
-                    yield start, end, placeholders
+                    yield start, end, afters[after]
 
     def _fit(
         self, spelling: bytes, placeholders: set[bytes], suspected: Container[str]
@@ -118,6 +114,13 @@ class RecordedPlaceholders:
                 if PLAIN in placeholders and shapes.is_random(value) and not shapes.is_location(value):
                     return value, PLAIN
         return None
+
+
+def _following_placeholder(text: bytes, start: int) -> set[bytes]:
+    """Return each text that could be the `after` of a placeholder that starts here, if one does."""
+    if not (found := PLACEHOLDER.match(text, start)):
+        return set()
+    return {text[found.end() : found.end() + size] for size in range(1, _AFTER_BYTES + 1)}
 
 
 def _path(url: bytes) -> bytes:

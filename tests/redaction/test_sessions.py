@@ -351,3 +351,15 @@ def test_a_conversation_of_many_signed_links_is_stored_without_them_and_replays(
                 assert ask(upstream, " ".join(fetched[: 100 * turn])).startswith(f"answer {turn + 1} ")
     stored = b"".join(path.read_bytes() for path in store.root.rglob("*") if path.is_file()).decode()
     assert [one for one in signatures if one in stored] == []
+
+
+def test_a_credential_that_is_joined_from_two_variables_replays(upstream, store, monkeypatch):
+    upstream.routes["/search"] = lambda handler, seen: handler.reply("found")
+    for block, parts in ((agtrace.recording, (CANARY, CANARY[::-1])), (agtrace.replaying, None)):
+        for name, value in zip(("A_API_KEY", "B_API_KEY"), parts or ["agtrace-redacted"] * 2, strict=True):
+            monkeypatch.setenv(name, value)
+        with block("run"):
+            joined = f"{os.environ['A_API_KEY']}:{os.environ['B_API_KEY']}"
+            assert httpx2.post(f"{upstream.url}/search", json={"api_key": joined}).json() == "found"
+            ask(upstream, "hi")
+    assert holding(store.root) == []
