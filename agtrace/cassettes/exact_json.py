@@ -31,8 +31,8 @@ def loads(text: bytes, *, lenient: bool = False, nan: Any = None, decimals: bool
     fraction that a float would round.
     """
     if decimals:
-        value, shape = orjson.loads(text), text.translate(_NUMBERS_AS_ZEROS)
-        return json.loads(text, parse_float=_fraction) if b"0" * 16 in shape or b"0e-000" in shape else value
+        value = orjson.loads(text)
+        return json.loads(text, parse_float=_fraction) if _may_be_rounded(value, text) else value
     if not has_long_integer(text):
         with contextlib.suppress(*([orjson.JSONDecodeError] if lenient else [])):
             return orjson.loads(text)
@@ -49,6 +49,15 @@ def repaired(text: bytes | str, nan: Any = None) -> bytes:
     """
     value = json.loads(text, parse_constant=lambda _: nan)
     return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def _may_be_rounded(value: Any, text: bytes) -> bool:
+    """Return whether orjson may have rounded one of the text's numbers, as it read this value."""
+    with contextlib.suppress(orjson.JSONEncodeError):
+        if orjson.dumps(value) == text:  # as most clients write it, and far quicker than the search
+            return False
+    shape = text.translate(_NUMBERS_AS_ZEROS)
+    return b"0" * 16 in shape or b"0e-000" in shape
 
 
 def _fraction(text: str) -> float | Decimal:

@@ -14,7 +14,7 @@ class BackgroundCalls:
 
     def hold(self, call: Call) -> bool:
         """Hold the call if its result is still to come, and return whether it was held."""
-        if call.rare_field("background") is not True:
+        if call.api not in ("responses", "interactions") or call.rare_field("background") is not True:
             return False
         if not call.reply.id or call.reply.error or _is_finished(call):
             return False

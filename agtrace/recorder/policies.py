@@ -59,6 +59,11 @@ class ReplayPolicy:
 
     def prepare(self) -> None:
         """Build what all the session's processes share, and the first to need it would otherwise build."""
+        with contextlib.suppress(ReplayError):  # the first request meets it again, and reports it
+            self._build_index()
+
+    def _build_index(self) -> None:
+        self.player.prepare()
 
     def may_play(self, exchange: Exchange) -> bool:
         """Return whether a recorded exchange may be given as an answer."""
@@ -98,9 +103,8 @@ class DriftPolicy(ReplayPolicy):
 
         return Drift(self.player)
 
-    def prepare(self) -> None:
-        with contextlib.suppress(ReplayError):  # the first request meets it again, and reports it
-            _ = self._drift
+    def _build_index(self) -> None:
+        _ = self._drift
 
     def take(self, request: Exchange) -> int | None:
         if registry.is_model_request(request):

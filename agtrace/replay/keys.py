@@ -8,7 +8,6 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import orjson
 
-from agtrace.cassettes import exact_json
 from agtrace.cassettes.exchange import Exchange, header
 from agtrace.replay.masks import Masks
 from agtrace.replay.on_demand import registry
@@ -101,8 +100,7 @@ def canonical_key(request: Exchange, masks: Masks) -> RequestKey:
 
 def _canonical_body(body: bytes, masks: Masks) -> bytes:
     try:
-        value = masks.json(exact_json.loads(body, decimals=True))
-        return exact_json.dumps(value, option=orjson.OPT_SORT_KEYS)
+        return masks.sorted_json(body)
     except (ValueError, ArithmeticError, orjson.JSONEncodeError, RecursionError):
         if boundary := _BOUNDARY.match(body):
             body = body.replace(b"--" + boundary[1], b"--boundary")

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+import orjson
+
+from agtrace.cassettes import exact_json
 from agtrace.cassettes.exchange import Exchange, header
 from agtrace.errors import UsageError
 from agtrace.memo import remembered
@@ -28,6 +31,7 @@ class Masks:
         self._headers: set[str] = set()
         self._by_client: dict[str, Masks] = {}
         self._remembered_text = remembered(self.text)
+        self._remembered_item = remembered(self._item)
         for mask in self.given:
             if mask.startswith(("$.", "$[")):
                 if _PATH_STEP.sub("", mask) != "$":
@@ -74,10 +78,30 @@ class Masks:
 
     def json(self, value: Any) -> Any:
         """Return the value masked, which may change it in place. A pattern sees each string alone."""
+        self._mask_paths(value)
+        return self._strings(value) if self._patterns else value
+
+    def sorted_json(self, text: bytes) -> bytes:
+        """Return a JSON text masked, with its keys sorted and no spaces. It raises as `exact_json` does."""
+        self._mask_paths(value := exact_json.loads(text, decimals=True))
+        if self._patterns:
+            is_object = type(value) is dict
+            value = {key: self._field(value[key]) for key in value} if is_object else self._strings(value)
+        return _with_sorted_keys(value)
+
+    def _mask_paths(self, value: Any) -> None:
         for path in self._paths:
             for holder, key in places_at(value, path):
                 holder[key] = MASKED
-        return self._strings(value) if self._patterns else value
+
+    def _field(self, value: Any) -> Any:
+        """Return a request's field masked. Later requests repeat its items, so each is walked only once."""
+        if type(value) is not list:
+            return self._strings(value)
+        return list(map(self._remembered_item, map(exact_json.dumps, value)))
+
+    def _item(self, text: bytes) -> orjson.Fragment:
+        return orjson.Fragment(_with_sorted_keys(self._strings(exact_json.loads(text, decimals=True))))
 
     def _strings(self, value: Any) -> Any:
         if type(value) is dict:
@@ -88,6 +112,10 @@ class Masks:
         if type(value) is list:
             return list(map(self._strings, value))
         return self._remembered_text(value) if type(value) is str else value
+
+
+def _with_sorted_keys(value: Any) -> bytes:
+    return exact_json.dumps(value, option=orjson.OPT_SORT_KEYS)
 
 
 def steps_of(path: str) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 from zlib import crc32
@@ -23,6 +23,9 @@ from agtrace.replay.masks import Masks
 from agtrace.replay.on_demand import registry
 from agtrace.replay.recorded import RecordedExchanges
 from agtrace.replay.shared_files import SharedList, SharedTable, table_key, write_once
+
+_FIRST_EXCHANGES = 16
+"""A known client, whose requests are always masked, is looked for among this many."""
 
 
 class Player:
@@ -57,6 +60,11 @@ class Player:
         """For a played exchange that waits for an identical one: the monotonic time of its reply."""
         if exact_hashes:
             self._write_table("exact", self.exchanges.in_order(exact_hashes))
+
+    def prepare(self) -> None:
+        """Index the recording now if masks are in force, since every request will then need that."""
+        if any(map(self.masks.for_request, islice(self.exchanges, _FIRST_EXCHANGES))):
+            _ = self._canonical_table
 
     def take_exact(self, request: Exchange) -> int | None:
         """Play the exchange whose request has these very bytes, and return its position.

@@ -6,6 +6,7 @@ import threading
 import time
 
 import httpx2
+import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -191,6 +192,18 @@ json_values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
     max_leaves=6,
 )
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+@given(st.lists(st.lists(json_values, max_size=4), max_size=4))
+def test_masked_items_that_requests_repeat_are_written_as_if_each_request_came_alone(separators, lists):
+    given_masks = [r"\d", "$.messages[-1]", "$.messages[*].0"]
+    masks, messages = Masks(given_masks), []
+    for items in lists:
+        messages += items
+        body = json.dumps({"model": "m1", "messages": messages}, separators=separators).encode()
+        masked = Masks(given_masks).json(json.loads(body))
+        assert masks.sorted_json(body) == orjson.dumps(masked, option=orjson.OPT_SORT_KEYS)
 
 
 def test_whatever_is_recorded_replays_in_any_order(upstream, store):

@@ -28,9 +28,24 @@ def post(body=b"{}", url="https://a.test/rpc", **more):
         ("0.5", "0.500000000000000000000", True),
     ],
 )
-def test_numbers_are_compared_exactly(old, new, same, tmp_path):
-    player = Player([post(f'{{"a":1,"id":{old}}}'.encode())], Masks(), tmp_path)
-    assert (player.take(post(f'{{"id": {new}, "a": 1}}'.encode())) == 0) == same
+@pytest.mark.parametrize("masks", [[], ["today"]])
+@pytest.mark.parametrize("form", ["{}", '[{{"n":{}}}]'])
+@pytest.mark.parametrize("space", ["", " "])
+def test_numbers_are_compared_exactly(old, new, same, masks, form, space, tmp_path):
+    player = Player([post(f'{{"a":1,"id":{form.format(old)}}}'.encode())], Masks(masks), tmp_path)
+    assert (player.take(post(f'{{"id":{space}{form.format(new)},"a":1}}'.encode())) == 0) == same
+
+
+@pytest.mark.parametrize(
+    ("masks", "client", "is_indexed"),
+    [([], "curl/8", False), (["today"], "curl/8", True), ([], "codex_exec/1", True)],
+)
+def test_a_recording_is_indexed_ahead_of_the_first_request_only_under_masks(
+    masks, client, is_indexed, tmp_path
+):
+    recorded = Exchange("POST", "https://a.test/rpc", {"user-agent": [client]}, b"{}")
+    Player([recorded], Masks(masks), tmp_path).prepare()
+    assert (tmp_path / "canonical").exists() == is_indexed
 
 
 def at(port, path="/health", **more):
