@@ -1,30 +1,41 @@
-"""This module parses a cassette's lines without decoding again what a request repeats of the one before.
+"""This module reads and writes a cassette's lines, skipping what a request repeats of the one before.
 
-An agent sends its whole conversation on every turn, and comparing bytes is much faster than decoding them.
+An agent sends its whole conversation on every turn, and comparing bytes is much faster than converting them.
 """
 
 import contextlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import orjson
 
-from agtrace.cassettes.interaction import parse_line
+from agtrace.cassettes.exchange import Exchange
+from agtrace.cassettes.interaction import as_json_and_yaml, parse_line, to_line
 from agtrace.cassettes.repeats import repeated_start
 
 _SHORTEST_BYTES = 2**15
-"""A shorter line is parsed faster whole."""
+"""A shorter line is converted faster whole."""
 # Neither can occur inside a string, where quotes are escaped.
 _BEFORE_BODY, _AFTER_BODY = b'},"body":"', b'"},"response":{'
 _PLACEHOLDER = "the body of a request, 6f1c09b2"
 """No request has this body, so finding it in its place shows that the right text was cut out."""
 
 
+class _Conversion(NamedTuple):
+    """A _Conversion is a long request's body, before and after it was escaped or unescaped."""
+
+    given: memoryview
+    result: memoryview
+
+
+_NO_CONVERSION = _Conversion(memoryview(b""), memoryview(b""))
+
+
 class LineParser:
     """A LineParser gives what `parse_line` does, except that the body of a long request may be bytes."""
 
     def __init__(self) -> None:
-        self._escaped, self._body = memoryview(b""), b""
-        """The body of the last long request, as it is in its line and as it was sent."""
+        self._latest = _NO_CONVERSION
 
     def parse(self, line: bytes) -> Any:
         """Return the interaction in a line that `to_line` wrote, or raise a `ValueError` for any other."""
@@ -39,16 +50,48 @@ class LineParser:
         return parse_line(line)
 
     def _decoded(self, line: bytes, start: int, end: int) -> bytes:
-        escaped, earlier = memoryview(line)[start:end], self._escaped
-        # A comma is never a part of an escape or of a longer character, so both texts can be cut there.
-        same = line.rfind(b",", start, min(end, start + repeated_start(line, start, earlier))) - start
-        if 2 * same > len(earlier):
-            kept = len(self._body) - len(_unescaped(earlier[same:]))
-            body = b"".join((memoryview(self._body)[:kept], _unescaped(escaped[same:])))
-        else:
-            body = _unescaped(escaped)
-        self._escaped, self._body = escaped, body
+        body = b"".join(_converted(line, start, end, self._latest, _unescaped))
+        self._latest = _Conversion(memoryview(line)[start:end], memoryview(body))
         return body
+
+
+class LineWriter:
+    """A LineWriter gives what `to_line` does. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._latest = _NO_CONVERSION
+
+    def line(self, exchange: Exchange) -> bytes:
+        """Return the exchange's line in a cassette."""
+        if len(body := exchange.request_body) < _SHORTEST_BYTES:
+            return to_line(exchange)
+        try:
+            escaped = _converted(body, 0, len(body), self._latest, _escaped)
+        except UnicodeDecodeError:
+            return to_line(exchange)
+        before, _, after = to_line(exchange, _PLACEHOLDER).partition(_BEFORE_BODY + _PLACEHOLDER.encode())
+        line = b"".join((before, _BEFORE_BODY, *escaped, after))
+        self._latest = _Conversion(
+            memoryview(body), memoryview(line)[len(before + _BEFORE_BODY) : -len(after)]
+        )
+        return line
+
+
+def _converted(
+    text: bytes, start: int, end: int, earlier: _Conversion, convert: Callable[[memoryview], bytes]
+) -> list[bytes | memoryview]:
+    """Return the pieces of `text[start:end]` once converted. Any that it repeats is the earlier result's."""
+    given = memoryview(text)[start:end]
+    # A comma is never a part of an escape or of a longer character, so both texts can be cut there.
+    same = text.rfind(b",", start, min(end, start + repeated_start(text, start, earlier.given))) - start
+    if 2 * same <= len(earlier.given):
+        return [convert(given)]
+    kept = len(earlier.result) - len(convert(earlier.given[same:]))
+    return [earlier.result[:kept], convert(given[same:])]
+
+
+def _escaped(body: memoryview) -> bytes:
+    return as_json_and_yaml(str(body, "utf-8"))[1:-1]
 
 
 def _unescaped(escaped: memoryview) -> bytes:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from agtrace.advice import Interface, advice
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.files import Appender
-from agtrace.cassettes.interaction import HEADER, to_line
+from agtrace.cassettes.interaction import HEADER
 from agtrace.cassettes.limits import MAX_BODY_BYTES, MAX_READ_BYTES
+from agtrace.cassettes.long_lines import LineWriter
 from agtrace.cassettes.run import Run
 from agtrace.errors import AgtraceError, RecordingError
 from agtrace.intercept.capture import Capture
@@ -55,6 +56,7 @@ class Writer:
         self._on_failure = on_failure
         self._cassette = Appender(_new_cassette(run.path, sample), HEADER)
         self._cassette.append(b"")
+        self._lines = LineWriter()
         self._given_spans = spans
         self._spans = spans
         self._lock = threading.RLock()
@@ -108,7 +110,7 @@ class Writer:
                 if exchange.outcome == "closed" and call.reply.finish_reason not in _UNFINISHED:
                     exchange.outcome = "complete"
                 exchange.span_id = new_id()
-            if len(line := to_line(exchange)) > MAX_READ_BYTES:
+            if len(line := self._lines.line(exchange)) > MAX_READ_BYTES:
                 raise RecordingError(f"An exchange is larger than the limit of {MAX_READ_BYTES >> 20} MiB.")
             self._waiting_lines.append(line)
             self._flush()

@@ -3,14 +3,15 @@
 import os
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import orjson
 
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.files import write_atomically
-from agtrace.cassettes.interaction import HEADER, to_line
+from agtrace.cassettes.interaction import HEADER
+from agtrace.cassettes.long_lines import LineWriter
 from agtrace.cassettes.reader import read_cassette
 from agtrace.redaction.known import (
     LATE_PASSWORD,
@@ -45,11 +46,14 @@ class Scrubber:
         """Scrub cassettes that agtrace wrote, and that no process is appending to."""
         for path in paths:
             if any(map(self._scrub, read_cassette(path))):
-                lines = [HEADER]
-                for exchange in read_cassette(path):
-                    self._scrub(exchange)
-                    lines.append(to_line(exchange))
-                write_atomically(path, b"".join(lines))
+                write_atomically(path, self._scrubbed_lines(path))
+
+    def _scrubbed_lines(self, cassette: Path) -> Iterator[bytes]:
+        yield HEADER
+        lines = LineWriter()
+        for exchange in read_cassette(cassette):
+            self._scrub(exchange)
+            yield lines.line(exchange)
 
     def json_files(self, paths: Iterable[Path]) -> None:
         """Scrub JSON and JSON Lines files that no process is appending to."""

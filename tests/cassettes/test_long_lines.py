@@ -1,19 +1,21 @@
-"""A long line gives the same exchange whatever it repeats of the line before."""
+"""A long line is written and read the same, whatever it repeats of the line before."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agtrace.cassettes.exchange import Exchange
+from agtrace.cassettes.exchange import Exchange, RecordedRequest
 from agtrace.cassettes.interaction import from_interaction, parse_line, to_line
-from agtrace.cassettes.long_lines import LineParser
+from agtrace.cassettes.long_lines import LineParser, LineWriter
 
 HISTORY = 'Он сказал, "да",\n\\ 🙂, \u2028,' * 1500
 AWKWARD = st.lists(
     st.sampled_from([",", '"', "\\", "\n", "é", "🙂", "\x7f", '},"body":"', '"},"response":{', "a" * 130])
 ).map("".join)
+STARTS, ENDS = st.sampled_from([b"", b"", b"x"]), st.sampled_from([b"", b"", b"\xff", b"\xe2\x80"])
 
 
 def line_of(body, headers=None, reply="Fine."):
@@ -35,6 +37,24 @@ def test_a_conversation_that_grows_or_is_cut_reads_back_whole(turns):
         body = HISTORY[: len(HISTORY) - dropped] + added
         exchange = from_interaction(parser.parse(line_of(body, {"body": [other]}, other)))
         assert (exchange.request_body.decode(), exchange.response_body.decode()) == (body, other)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 400), AWKWARD, AWKWARD, STARTS, ENDS), min_size=2, max_size=4))
+def test_a_conversation_is_written_as_if_each_request_came_alone(turns):
+    writer = LineWriter()
+    for dropped, added, other, start, end in turns:
+        body = start + (HISTORY[: len(HISTORY) - dropped] + added).encode() + end
+        exchange = Exchange("POST", other, {"body": [other]}, body, 200, "OK", {}, other.encode())
+        exchange.drifted_from = RecordedRequest(other, {}, HISTORY.encode(), False)
+        assert writer.line(exchange) == to_line(exchange)
+
+
+def test_just_the_characters_that_yaml_refuses_or_breaks_lines_at_are_escaped():
+    characters = [chr(code) for code in range(0x7F, 0x10100) if not 0xD800 <= code < 0xE000]
+    escaped = re.findall(rb"\\u(....)", line_of("".join(characters)))
+    expected = [*range(0x7F, 0xA0), 0x2028, 0x2029, 0xFEFF, 0xFFFE, 0xFFFF]
+    assert [int(digits, 16) for digits in escaped] == expected
 
 
 def test_the_same_body_another_start_and_bytes_that_are_not_text_are_read():

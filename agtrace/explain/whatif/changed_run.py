@@ -11,9 +11,10 @@ from agtrace.billing.tokens.family import texts_in
 from agtrace.cassettes import exact_json
 from agtrace.cassettes.draft import open_draft
 from agtrace.cassettes.exchange import Exchange
-from agtrace.cassettes.interaction import HEADER, to_line
+from agtrace.cassettes.interaction import HEADER
 from agtrace.cassettes.json_values import TOO_DEEP, compact
 from agtrace.cassettes.lacks import CACHE_LACKS
+from agtrace.cassettes.long_lines import LineWriter
 from agtrace.cassettes.manifest import MANIFEST, Manifest
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import Authored, read_sources, source_line, text_id
@@ -159,7 +160,7 @@ class _RunWriter:
                 journal.write(exact_json.dumps(asdict(replace(record, lengths=own))) + b"\n")
 
     def _write_cassette(self, path: Path, samples: list[str]) -> int:
-        length = 0
+        length, lines = 0, LineWriter()
         with path.open("wb") as cassette:
             cassette.write(HEADER)
             for sample in samples:
@@ -172,7 +173,7 @@ class _RunWriter:
                     self._fixed_calls += bool(
                         call.prompt.cache_options.stored_content if call else submitted_url(exchange)
                     )
-                    cassette.write(to_line(self._changed(call, drifted) if call else drifted))
+                    cassette.write(lines.line(self._changed(call, drifted) if call else drifted))
                     length += 1
         return length
 
