@@ -14,6 +14,8 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from agtrace.errors import ReplayError
 
 _RESIDENT_BYTES = 32 << 20
@@ -85,7 +87,11 @@ class SharedList:
 
 def table_key(*parts: object) -> int:
     """Return a 64-bit key for some strings and numbers, which is the same in every process."""
-    return int.from_bytes(blake2b(ascii(parts).encode(), digest_size=8).digest())
+    try:
+        spelling = orjson.dumps(parts)
+    except orjson.JSONEncodeError:  # such as a file's name that is not UTF-8
+        spelling = ascii(parts).encode()
+    return int.from_bytes(blake2b(spelling, digest_size=8).digest())
 
 
 class SharedTable:
