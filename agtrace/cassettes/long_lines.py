@@ -1,4 +1,4 @@
-"""This module reads and writes a cassette's lines, skipping what a request repeats of the one before.
+"""This module reads and writes a cassette's lines, skipping what a request repeats of an earlier one.
 
 An agent sends its whole conversation on every turn, and comparing bytes is much faster than converting them.
 """
@@ -11,6 +11,7 @@ import orjson
 
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.interaction import as_json_and_yaml, parse_line, to_line
+from agtrace.cassettes.recent_texts import RecentTexts
 from agtrace.cassettes.repeats import repeated_start
 
 _SHORTEST_BYTES = 2**15
@@ -28,14 +29,11 @@ class _Conversion(NamedTuple):
     result: memoryview
 
 
-_NO_CONVERSION = _Conversion(memoryview(b""), memoryview(b""))
-
-
 class LineParser:
     """A LineParser gives what `parse_line` does, except that the body of a long request may be bytes."""
 
     def __init__(self) -> None:
-        self._latest = _NO_CONVERSION
+        self._recent: RecentTexts[_Conversion] = RecentTexts()
 
     def parse(self, line: bytes) -> Any:
         """Return the interaction in a line that `to_line` wrote, or raise a `ValueError` for any other."""
@@ -50,8 +48,9 @@ class LineParser:
         return parse_line(line)
 
     def _decoded(self, line: bytes, start: int, end: int) -> bytes:
-        body = b"".join(_converted(line, start, end, self._latest, _unescaped))
-        self._latest = _Conversion(memoryview(line)[start:end], memoryview(body))
+        body = b"".join(_converted(line, start, end, self._recent, _unescaped))
+        escaped = memoryview(line)[start:end]
+        self._recent.add(escaped, _Conversion(escaped, memoryview(body)))
         return body
 
 
@@ -59,29 +58,33 @@ class LineWriter:
     """A LineWriter gives what `to_line` does. Any thread may use it."""
 
     def __init__(self) -> None:
-        self._latest = _NO_CONVERSION
+        self._recent: RecentTexts[_Conversion] = RecentTexts()
 
     def line(self, exchange: Exchange) -> bytes:
         """Return the exchange's line in a cassette."""
         if len(body := exchange.request_body) < _SHORTEST_BYTES:
             return to_line(exchange)
         try:
-            escaped = _converted(body, 0, len(body), self._latest, _escaped)
+            escaped = _converted(body, 0, len(body), self._recent, _escaped)
         except UnicodeDecodeError:
             return to_line(exchange)
         before, _, after = to_line(exchange, _PLACEHOLDER).partition(_BEFORE_BODY + _PLACEHOLDER.encode())
         line = b"".join((before, _BEFORE_BODY, *escaped, after))
-        self._latest = _Conversion(
-            memoryview(body), memoryview(line)[len(before + _BEFORE_BODY) : -len(after)]
-        )
+        in_line = memoryview(line)[len(before + _BEFORE_BODY) : -len(after)]
+        self._recent.add(body, _Conversion(memoryview(body), in_line))
         return line
 
 
 def _converted(
-    text: bytes, start: int, end: int, earlier: _Conversion, convert: Callable[[memoryview], bytes]
+    text: bytes,
+    start: int,
+    end: int,
+    recent: RecentTexts[_Conversion],
+    convert: Callable[[memoryview], bytes],
 ) -> list[bytes | memoryview]:
-    """Return the pieces of `text[start:end]` once converted. Any that it repeats is the earlier result's."""
-    given = memoryview(text)[start:end]
+    """Return the pieces of `text[start:end]` once converted. What it repeats is not converted again."""
+    if not (earlier := recent.likest(given := memoryview(text)[start:end])):
+        return [convert(given)]
     # A comma is never a part of an escape or of a longer character, so both texts can be cut there.
     same = text.rfind(b",", start, min(end, start + repeated_start(text, start, earlier.given))) - start
     if 2 * same <= len(earlier.given):

@@ -2,14 +2,14 @@
 
 import re
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 
 from agtrace.cassettes.json_values import Json, array, obj, parse
+from agtrace.cassettes.recent_texts import RecentTexts
 from agtrace.cassettes.repeats import repeated_start
 from agtrace.providers.api import Api
 from agtrace.providers.overlap import common_prefix
@@ -17,7 +17,6 @@ from agtrace.providers.prompt import Message, PlacedMark, Prompt
 
 SHORTEST_BYTES = 2**14
 """A smaller request is read faster whole."""
-_CONVERSATIONS = 4
 _MOST_CUTS_TRIED = 16
 _NEXT_OBJECT = re.compile(rb'\{\s*"')
 _REST = "the rest of a list, 6f1c09b2"
@@ -43,22 +42,23 @@ class RecentRequests:
     """
 
     def __init__(self) -> None:
-        self._recent: deque[_Conversation] = deque(maxlen=_CONVERSATIONS)
+        self._recent: RecentTexts[_Conversation] = RecentTexts()
 
     def request(self, body: bytes) -> Json:
         """Return the body's JSON object, or an empty one."""
         if len(body) < SHORTEST_BYTES:
             return obj(parse(body))
-        for earlier in self._recent:
-            if request := _parsed_after(earlier, body):
-                earlier.body, earlier.request = body, request
-                return request
-        self._recent.appendleft(_Conversation(body, request := obj(parse(body))))
-        return request
+        conversation = self._recent.likest(body)
+        if conversation and (request := _parsed_after(conversation, body)):
+            conversation = replace(conversation, body=body, request=request)
+        else:
+            conversation = _Conversation(body, obj(parse(body)))
+        self._recent.add(body, conversation)
+        return conversation.request
 
     def prompt(self, api: Api, request: Json) -> Prompt:
         """Return the request's prompt, with its marks lifted."""
-        earlier = next((one for one in self._recent if one.request is request), None)
+        earlier = next((one for one in self._recent.values() if one.request is request), None)
         if not earlier or not api.messages_field:
             return api.prompt(request)
         prompt = _read_after(earlier, api, request) or api.prompt(request)

@@ -12,7 +12,6 @@ import orjson
 
 from agtrace.cassettes.compression import decompressed
 from agtrace.cassettes.exchange import Exchange, Headers
-from agtrace.cassettes.repeats import changed_range
 from agtrace.providers.events import rewritten
 from agtrace.providers.registry import api_of, is_model_request
 from agtrace.redaction import passed_on, secrets, shapes
@@ -30,6 +29,7 @@ from agtrace.redaction.known import (
 )
 from agtrace.redaction.recorded import RecordedPlaceholders
 from agtrace.redaction.scrub import Scrubber
+from agtrace.redaction.searched import SearchedPrompts
 from agtrace.redaction.secrecy import Found, Place
 from agtrace.redaction.secrets import REDACTED
 from agtrace.redaction.settings import in_command, in_variable
@@ -66,7 +66,8 @@ class Redactor:
         """Every value seen under a name like a secret's, whatever its shape."""
         self._by_digest: dict[bytes, str] = {}
         self._searched: dict[tuple[bytes, Place], bool] = {}
-        self._last_prompt = self._last_passing_nothing = b""
+        self._searched_prompts = SearchedPrompts()
+        self._passing_nothing = SearchedPrompts()
         self._by_name: KnownSecrets | None = None
         self._recorded: RecordedPlaceholders | None = None
         self._used_for_signing: set[str] = set()
@@ -205,8 +206,8 @@ class Redactor:
     def _redact_values(self, exchange: Exchange) -> None:
         url, body = exchange.url.encode(errors="replace"), exchange.request_body
         if is_model_request(exchange):
-            previous, self._last_prompt = self._last_prompt, body
-            self._search(likely_excerpts(_changed_part(body, previous)), "reply")
+            self._search(likely_excerpts(self._searched_prompts.new_part(body)), "reply")
+            self._searched_prompts.add(body)
         elif body:
             body = self._replaced_in_place(body, "request")
         exchange.url = self._redacted(url, "request").decode()
@@ -340,7 +341,7 @@ class Redactor:
     def _without_passed_on(self, request: Exchange) -> bytes:
         """Return the body without the credentials that it passes on to the provider, and learn those."""
         body = request.request_body
-        if passed_on.SIGN.search(_changed_part(body, self._last_passing_nothing)):
+        if passed_on.SIGN.search(self._passing_nothing.new_part(body)):
             stripped, credentials = passed_on.without_credentials(body)
             for name, value in credentials:
                 self._suspected.add(value)
@@ -348,7 +349,7 @@ class Redactor:
             if credentials:
                 return stripped
         if is_model_request(request):  # the next one repeats most of it
-            self._last_passing_nothing = body
+            self._passing_nothing.add(body)
         return body
 
     def scrubber(self, skip: int = 0) -> Scrubber | None:
@@ -356,16 +357,6 @@ class Redactor:
         self.refresh()
         late = {value: self._known.placeholders[value] for value in self.late[skip:]}
         return Scrubber(late) if late else None
-
-
-def _changed_part(prompt: bytes, previous: bytes) -> bytes:
-    """Return the part of a model request that differs from an earlier one, which has been searched."""
-    if min(len(prompt), len(previous)) < _BLOCK_BYTES:
-        return prompt
-    start, end = changed_range(prompt, previous)
-    # Widen to the nearest spaces, and past a name, so that no value is cut.
-    start, end = prompt.rfind(b" ", 0, max(0, start - 64)) + 1, prompt.find(b" ", end + 64)
-    return prompt[start:] if end < 0 else prompt[start:end]
 
 
 def _with_refresh_token(reply: bytes, request: Exchange) -> bytes:

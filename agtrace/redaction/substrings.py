@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from itertools import compress, count
 from typing import Literal, NamedTuple
 
+from agtrace.cassettes.recent_texts import RecentTexts
 from agtrace.cassettes.repeats import changed_range
 
 _SCANNED = 12
 """Up to this many strings, looking for each in turn is faster than the index."""
 _LONG_BYTES = 2**14
-"""Of a text this long, only what differs from the last one that held no string is searched."""
+"""Of a text this long, only what differs from an earlier one that held no string is searched."""
 _WORD_BYTES: dict[Literal["Q", "I"], int] = {"Q": 8, "I": 4}
 
 
@@ -37,10 +38,8 @@ class Substrings:
         self._words: dict[Literal["Q", "I"], set[int]] = {}
         self._by_ending: dict[bytes, list[bytes]] = {}
         self._sizes = {0}
-        self._version = object()
-        """This is replaced whenever a string is added."""
-        self._last_clean = self._version, b""
-        """The last long text that held no string, with the version that it was searched under."""
+        self._clean: RecentTexts[bytes] = RecentTexts()
+        """Long texts that held no string. It is replaced whenever a string is added."""
 
     def add(self, string: bytes) -> None:
         """Add a string that is not in the set yet."""
@@ -54,17 +53,17 @@ class Substrings:
             words = [int.from_bytes(ending[at : at + size], sys.byteorder) for at in range(size)]
             self._words.setdefault(code, set()).update(words)
         self._sizes.add(len(string))
-        self._version = object()
+        self._clean = RecentTexts()
 
     def found_in(self, text: bytes) -> list[Occurrence]:
         """Return every occurrence of a string in the text, in order. They may overlap."""
         if len(text) < _LONG_BYTES:
             return self._search(text, 0, len(text))
-        version, (searched_under, clean) = self._version, self._last_clean
-        start, end = changed_range(text, clean if searched_under is version else b"")
+        clean = self._clean  # another thread may add a string meanwhile
+        start, end = changed_range(text, clean.likest(text) or b"")
         reach = max(self._sizes)  # a string may begin or end in the part that is unchanged
         if not (found := self._search(text, max(0, start - reach), min(len(text), end + reach))):
-            self._last_clean = version, text
+            clean.add(text, text)
         return found
 
     def _search(self, text: bytes, start: int, end: int) -> list[Occurrence]:

@@ -482,6 +482,19 @@ def test_only_the_headers_of_an_mcp_server_change_in_a_growing_conversation():
         assert sent.request_body == body(turns, "agtrace-redacted")
 
 
+def test_long_conversations_that_take_turns_each_lose_their_new_secrets():
+    chance, redactor = random.Random(0), Redactor()
+    histories = [[f"Job {number}. " * 3000] for number in range(6)]
+    for turn in range(60):
+        history = chance.choice(histories)
+        secret = CANARY[:16] + "".join(chance.choices(string.ascii_letters, k=8))
+        history.append(f'Step {turn} set DB_PASSWORD="{secret}"' if turn > 20 else f"Step {turn} went well.")
+        body = {"model": "m", "messages": [{"role": "user", "content": text} for text in history]}
+        redactor.request(sent := Exchange("POST", CHAT, {}, json.dumps(body).encode()))
+        assert CANARY[:16].encode() not in sent.request_body
+        assert len(json.loads(sent.request_body)["messages"]) == len(history)
+
+
 def test_removing_mcp_settings_rounds_no_number():
     body = b'{"model":"m","input":"a","n":[%d,0.10000000000000000001],'
     body += b'"tools":[{"type":"mcp","authorization":"%b"}]}'
