@@ -95,9 +95,8 @@ def command(
 
     store = Store.at(root)
     with showing_progress():
-        result = whatif(
-            store.open(reference, task), WhatIf.of(**options), Prices.load(price_file), store, name
-        )
+        run, changes = store.open(reference, task), WhatIf.of(**options)
+        result = whatif(run, changes, Prices.load(price_file), store, name, may_fork=True)
     if as_json:
         from agtrace.report.as_json import diff_json
 
