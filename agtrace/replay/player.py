@@ -87,7 +87,9 @@ class Player:
         """Play the answer to a redacted request and return its position, or None if none is left."""
         if not self.exchanges:
             return None
-        position = self._take_canonical(request)
+        # Once its secrets and its compression are gone, a request often has the recorded bytes after all.
+        if (position := self.take_exact(request)) is None:
+            position = self._take_canonical(request)
         if position is None and registry.is_model_request(request):
             for url in sorted(self._scrubbed_urls):  # such a recording can be matched only by its body
                 position = self._take_canonical(replace(request, url=url))

@@ -48,6 +48,11 @@ def test_a_recording_is_indexed_ahead_of_the_first_request_only_under_masks(
     assert (tmp_path / "canonical").exists() == is_indexed
 
 
+def test_a_redacted_request_with_the_recorded_bytes_needs_no_index(tmp_path):
+    player = Player([post(b'{"a":1}'), post(b'{"a":2}')], Masks(), tmp_path)
+    assert (player.take(post(b'{"a":2}')), (tmp_path / "canonical").exists()) == (1, False)
+
+
 def at(port, path="/health", **more):
     return post(url=f"http://127.0.0.1:{port}{path}", **more)
 
