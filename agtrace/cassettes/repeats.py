@@ -17,6 +17,8 @@ def repeated_start(text: bytes, start: int, earlier: bytes | memoryview) -> int:
 
 def changed_range(text: bytes, earlier: bytes) -> tuple[int, int]:
     """Return a start and an end in the text. The earlier one begins and ends with what lies outside them."""
+    if text is earlier:  # a request is redacted once to be matched, and again to be stored
+        return len(text), len(text)
     start, end, view = repeated_start(text, 0, earlier), len(text), memoryview(text)
     for size in _BLOCK_SIZES:
         while start + size <= end and earlier.endswith(
