@@ -12,13 +12,13 @@ import orjson
 from agtrace.billing.tokens.pieces import PieceKind
 from agtrace.blame.mcp import ToolLists
 from agtrace.cassettes.exchange import Exchange
+from agtrace.cassettes.recent_texts import RecentTexts
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import Source
 from agtrace.providers.overlap import common_prefix
 from agtrace.providers.registry import api_of
 
 _REMEMBERED_REPLIES = 50
-_REMEMBERED_REQUESTS = 8
 _SHORT_HISTORY_BYTES = 4096
 _MAX_CUTS_TRIED = 6
 _MANY_OBJECTS = 8
@@ -88,22 +88,20 @@ class DistinctTexts:
 
 def _without_old_turns(exchanges: Iterable[Exchange]) -> Iterator[Exchange]:
     """Cut from each request the messages that an earlier one began with, so each is parsed only once."""
-    earlier: deque[tuple[bytes, set[str]]] = deque(maxlen=_REMEMBERED_REQUESTS)
+    recent: RecentTexts[tuple[bytes, set[str]]] = RecentTexts()
     for exchange in exchanges:
         body = exchange.request_body
         history = api_of(exchange.method, exchange.url) and _HISTORY.search(body)
         if not history or len(body) - history.end() < _SHORT_HISTORY_BYTES or not _has_many_objects(body):
             yield exchange
             continue
-        middle = (history.end() + len(body)) // 2
-        before = next(
-            (request for request in reversed(earlier) if request[0].startswith(body[:middle])), None
-        )
-        if before and (shorter := _cut(body, history.end(), common_prefix(body, before[0]), before[1])):
-            earlier.append((body, before[1]))
+        earlier, keys = recent.likest(body) or (b"", set())
+        same, middle = common_prefix(body, earlier), (history.end() + len(body)) // 2
+        if same >= middle and (shorter := _cut(body, history.end(), same, keys)):
+            recent.add(body, (body, keys))
             yield replace(exchange, request_body=shorter)
         else:
-            earlier.append((body, _keys(body)))
+            recent.add(body, (body, _keys(body)))
             yield exchange
 
 
