@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from agtrace.errors import UsageError
+from agtrace.errors import ReplayError, UsageError
 from agtrace.intercept import scope
 from agtrace.intercept.isolation import Namespace
 from agtrace.recorder.environment import key_variables
@@ -59,7 +59,8 @@ def run_command(
             session.children.notice_all_servers()
 
     with _forwarding_signals(child, on_signal):
-        session.policy.prepare()  # while the command starts
+        with contextlib.suppress(ReplayError):  # the first request meets it again, and reports it
+            session.policy.prepare()  # while the command starts
         status = child.wait()
     was_stopped = told_to_stop.is_set() or -status in _STOPPING or status - 128 in _STOPPING
     program.result.succeeded = status == 0 or (was_stopped and _is_server(program))

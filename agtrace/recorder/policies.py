@@ -4,7 +4,6 @@ A session first looks for a recorded reply. Its policy says which recorded excha
 happens to a request that has none.
 """
 
-import contextlib
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
@@ -59,10 +58,6 @@ class ReplayPolicy:
 
     def prepare(self) -> None:
         """Build what all the session's processes share, and the first to need it would otherwise build."""
-        with contextlib.suppress(ReplayError):  # the first request meets it again, and reports it
-            self._build_index()
-
-    def _build_index(self) -> None:
         self.player.prepare()
 
     def may_play(self, exchange: Exchange) -> bool:
@@ -103,7 +98,7 @@ class DriftPolicy(ReplayPolicy):
 
         return Drift(self.player)
 
-    def _build_index(self) -> None:
+    def prepare(self) -> None:
         _ = self._drift
 
     def take(self, request: Exchange) -> int | None:

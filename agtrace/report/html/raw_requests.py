@@ -48,4 +48,4 @@ class RequestCutter:
             starts.append(found.end() if found else len(text))
             chunks.append(text[start : starts[-1]])
         self._recent.add(body, _CutText(text, starts, chunks))
-        return chunks.copy()
+        return chunks
