@@ -47,7 +47,7 @@ class RecordedBills:
     """
 
     def __init__(self, prices: Prices) -> None:
-        self._prices, self._cache = prices, CacheSimulator()
+        self._prices, self._cache = prices, CacheSimulator(finds_changes=False)
         self._last: _Recorded | None = None
         self._shortest: dict[tuple[str, int], tuple[int, int]] = {}
         """By model and size of opening, the counted and the billed tokens of the shortest prompt so far."""
@@ -92,7 +92,7 @@ class DriftPricer:
     """
 
     def __init__(self, prices: Prices, recorded: RecordedBills) -> None:
-        self._prices, self._recorded, self._cache = prices, recorded, CacheSimulator()
+        self._prices, self._recorded, self._cache = prices, recorded, CacheSimulator(finds_changes=False)
 
     def bill(self, call: CountedCall, recorded: CountedCall, billed: Usage) -> Bill:
         """Return the bill of `call`, which got the reply to `recorded`. That reply reported `billed`."""

@@ -12,7 +12,7 @@ from agtrace.billing.cache.prediction import CachePrediction
 from agtrace.billing.cache.simulator import CacheSimulator
 from agtrace.billing.drift import DriftPricer, RecordedBills, drifted_bill
 from agtrace.billing.prices import Prices
-from agtrace.billing.tokens.counting import CountedCall, count_calls
+from agtrace.billing.tokens.counting import CallCounter, CountedCall, count_calls
 from agtrace.billing.unpriced_changes import (
     NO_UNPRICED_CHANGES,
     UnpricedChanges,
@@ -86,7 +86,8 @@ class RunPricer:
         """Yield the calls in the stored order, which is by their ends, but price them by their starts."""
         priced: dict[int, tuple[CountedCall, Pricing | None]] = {}
         yielded = 0
-        for position, call, recorded in in_start_order(counted_with_recorded(exchanges, self._run.replies)):
+        counted = counted_with_recorded(exchanges, self._run.replies, CallCounter())
+        for position, call, recorded in in_start_order(counted):
             priced[position] = call, self._pricer.price(call, recorded) if call.has_bill else None
             while yielded in priced:
                 yield priced.pop(yielded)
@@ -94,13 +95,13 @@ class RunPricer:
 
 
 def counted_with_recorded(
-    exchanges: Iterable[Exchange], replies: Replies
+    exchanges: Iterable[Exchange], replies: Replies, counter: CallCounter
 ) -> Iterator[tuple[CountedCall, CountedCall | None]]:
     """Yield each call of a sample and, in a drift run, the recorded call whose reply it got."""
     if replies != "drift":
-        return zip(count_calls(exchanges), repeat(None))
+        return zip(counter.count_all(exchanges), repeat(None))
     new, old = tee(exchanges)
-    return zip(count_calls(new), count_calls(exchange.as_recorded() for exchange in old), strict=False)
+    return zip(counter.count_all(new), count_calls(exchange.as_recorded() for exchange in old), strict=False)
 
 
 def in_start_order(calls: Iterable[tuple[CountedCall, T]]) -> Iterator[tuple[int, CountedCall, T]]:

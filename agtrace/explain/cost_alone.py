@@ -24,7 +24,7 @@ class AlonePricer:
     """
 
     def __init__(self) -> None:
-        self._cache = CacheSimulator(timed=False)
+        self._cache = CacheSimulator(timed=False, finds_changes=False)
         self._costs: list[float | None] | None = None
 
     def start_sample(self, record: SampleRecord | None) -> None:

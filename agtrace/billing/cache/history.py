@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -44,19 +44,30 @@ class PrefixTable(Generic[V]):
         self._last_prefixes = ()
 
     def set_prefixes(self, prefixes: Sequence[int], value: V) -> None:
-        """Give one value to every prefix of a prompt. This is fast if it goes on from the last prompt."""
-        if _goes_on(self._last_prefixes, prefixes) and len(self._new) <= _MAX_PREFIXES:
+        """Give one value to every prefix of a prompt. This is fast if it starts like most of the last one."""
+        last = self._last_prefixes
+        same = _shared_blocks(last, prefixes)
+        if 2 * same > len(last) and len(self._new) <= _MAX_PREFIXES:
             shared = self._new[prefixes[0]]
+            if same < len(last):
+                self._new.update(zip(last[same:], repeat(shared.copy())))
             shared[0] = value
-            self._new.update(zip(prefixes[len(self._last_prefixes) :], repeat(shared)))
+            self._new.update(zip(prefixes[same:], repeat(shared)))
         else:
-            self.set(prefixes, value)
+            self.set(prefixes[:], value)
         self._last_prefixes = prefixes
 
 
 def _goes_on(earlier: Sequence[int], prefixes: Sequence[int]) -> bool:
     """Return whether a prompt starts with the whole of an earlier one."""
-    return 0 < len(earlier) <= len(prefixes) and earlier[-1] == prefixes[len(earlier) - 1]
+    return 0 < (blocks := len(earlier)) <= len(prefixes) and earlier[-1] == prefixes[blocks - 1]
+
+
+def _shared_blocks(earlier: Sequence[int], prefixes: Sequence[int]) -> int:
+    """Return how many blocks two prompts start with, given their prefixes."""
+    if _goes_on(earlier, prefixes):
+        return len(earlier)
+    return bisect_left(range(min(len(earlier), len(prefixes))), True, key=lambda n: earlier[n] != prefixes[n])
 
 
 class EarlierPrompt(NamedTuple):
@@ -114,8 +125,11 @@ class History:
         self._last_with_block.update(zip(identities[known:], repeat(shared)))
         self._recent.append(prompt)
 
-    def overlap(self, request: CacheRequest) -> Overlap:
-        """Return what a call's prompt has in common with those added so far."""
+    def overlap(self, request: CacheRequest, *, finds_change: bool) -> Overlap:
+        """Return what a call's prompt has in common with those added so far.
+
+        Finding `changed` means comparing the whole prompt with several others, so it is done only on request.
+        """
         prefixes = request.prefixes
         shared = bisect_left(prefixes, True, key=lambda prefix: self._prefixes.get(prefix) is None)
         settings = (self._prefixes.get(prefixes[shared - 1]) if shared else None) or ()
@@ -132,49 +146,81 @@ class History:
             and other.prefixes[last_shared] == prefixes[last_shared]
             and other.settings[0] == model
         }
-        found = [_compared(request, identities, shared, other) for other in candidates.values()]
+        found = list(filter(None, (_difference(request, shared, other) for other in candidates.values())))
         if not found:
             return Overlap(shared, settings)
-        changed = max(found, key=lambda one: one.closest_tokens + (one.changed.tokens if one.changed else 0))
-        longest = max(found, key=lambda one: one.closest_tokens)
-        return longest._replace(settings=settings, changed=changed.changed)
+        changed = None
+        if finds_change:
+            changes = [(one.kept_tokens, _lost_to(one, request, shared)) for one in found]
+            _, changed = max(changes, key=lambda pair: pair[0] + (pair[1].tokens if pair[1] else 0))
+        longest = max(found, key=lambda one: one.kept_tokens)
+        return Overlap(shared, settings, longest.other, longest.kept_tokens, changed)
 
 
-def _compared(request: CacheRequest, identities: Sequence[int], shared: int, other: EarlierPrompt) -> Overlap:
+class _Difference(NamedTuple):
+    """A _Difference is the first place at which a prompt is unlike an earlier one."""
+
+    other: EarlierPrompt
+    piece: int
+    other_piece: int
+    """The indexes of the two pieces that differ."""
+    at: int
+    """How many characters their texts start with."""
+    kept_tokens: int
+    """The tokens before that place."""
+
+
+def _without_framing(pieces: Sequence[Piece], start: int) -> Iterator[int]:
+    return (index for index in range(start, len(pieces)) if pieces[index].kind != "framing")
+
+
+def _difference(request: CacheRequest, shared: int, other: EarlierPrompt) -> _Difference | None:
     """Compare two prompts that start with the same `shared` blocks, and differ in the next."""
     layout, pieces = request.layout, request.call.pieces
-    start = layout[shared - 1].pieces if shared else 0
-    ours = [index for index in range(start, len(pieces)) if pieces[index].kind != "framing"]
-    theirs = [piece for piece in other.pieces[start:] if piece.kind != "framing"]
-    if not ours or not theirs:
-        return Overlap(shared)
-    same, in_block = 0, bisect_left(ours, layout[shared].pieces)
-    while same + 1 < min(in_block, len(theirs)) and pieces[ours[same]] == theirs[same]:
-        same += 1
-    index, earlier = ours[same], set(theirs[same:])
-    piece, before = pieces[index], theirs[same].text
+    start, kept = (layout[shared - 1].pieces, layout[shared - 1].tokens) if shared else (0, 0)
+    pairs = zip(_without_framing(pieces, start), _without_framing(other.pieces, start), strict=False)
+    if not (first := next(pairs, None)):
+        return None
+    (ours, theirs), block_end = first, layout[shared].pieces
+    for following in pairs:
+        if following[0] >= block_end or pieces[ours] != other.pieces[theirs]:
+            break
+        ours, theirs = following
+    piece, before = pieces[ours], other.pieces[theirs].text
     at = common_prefix(piece.text, before) if piece.text != before else 0
+    kept += sum(same.tokens for same in pieces[start:ours]) + _tokens_in(piece, at)
+    return _Difference(other, ours, theirs, at, request.scale.of(kept))
+
+
+def _tokens_in(piece: Piece, characters: int) -> int:
+    return round(characters * (piece.tokens / max(1, len(piece.text))))
+
+
+def _lost_to(difference: _Difference, request: CacheRequest, shared: int) -> CacheMiss | None:
+    """Return the unchanged text that comes after a difference, if there is enough of it to report."""
+    other, index, other_index, at, kept_tokens = difference
+    pieces, earlier = request.call.pieces, set(other.pieces[other_index:])
+    piece, before = pieces[index], other.pieces[other_index]
     tools = slice(shared, len(request.call.prompt.tools))
-    what = _kind_of_change(piece, theirs[same], identities[tools], other.identities[tools])
+    what = _kind_of_change(piece, before, request.layout.identities[tools], other.identities[tools])
     # Whatever respells one schema respells them all, so each counts as unchanged.
-    respelled = {(old.kind, old.name) for old in earlier if what == "spelling" and old.kind == "tool_schema"}
+    respelled = {old.name for old in earlier if old.kind == "tool_schema"} if what == "spelling" else ()
     if piece in earlier or what == "spelling":
         unchanged = len(piece.text) - at
     else:
-        unchanged = _shared_stretch(piece.text[at:], before[at:])
-    density = piece.tokens / max(1, len(piece.text))
-    framing = layout[shared - 1].framing if shared else 0
-    kept = framing + sum(piece.tokens for piece in pieces[:index]) + round(at * density)
-    later = (pieces[index] for index in ours[same + 1 :])
-    lost = round(unchanged * density)
-    lost += sum(piece.tokens for piece in later if piece in earlier or (piece.kind, piece.name) in respelled)
-    overlap = Overlap(shared, (), other, request.scale.of(kept))
+        unchanged = _shared_stretch(piece.text[at:], before.text[at:])
+    lost = _tokens_in(piece, unchanged) + sum(
+        later.tokens
+        for later in pieces[index + 1 :]
+        if later.kind != "framing"
+        and (later in earlier or (later.kind == "tool_schema" and later.name in respelled))
+    )
     if lost < FEWEST_MISSED:
-        return overlap
+        return None
     opening = piece.text[: min(at, _OPENING_CHARACTERS)]
-    quotes = around(before, at, at + 8), around(piece.text, at, at + 8)
-    change = PromptChange(what, piece.kind, piece.name, index, overlap.closest_tokens, opening, *quotes)
-    return overlap._replace(changed=CacheMiss("changed", round(lost * request.scale.factor), change=change))
+    quotes = around(before.text, at, at + 8), around(piece.text, at, at + 8)
+    change = PromptChange(what, piece.kind, piece.name, index, kept_tokens, opening, *quotes)
+    return CacheMiss("changed", round(lost * request.scale.factor), change=change)
 
 
 def _kind_of_change(

@@ -20,10 +20,11 @@ class CacheSimulator:
     times, never their bills. Each call takes time in proportion to its own size, and memory is bounded.
     Pass `can_overlap=False` if the calls' durations mean nothing, so that none is taken as concurrent.
     Pass `timed=False` to leave their times aside altogether, so that nothing expires either.
+    Pass `finds_changes=False` if only the tokens are wanted. That is faster, but the misses are incomplete.
     """
 
-    def __init__(self, *, can_overlap: bool = True, timed: bool = True) -> None:
-        self._can_overlap, self._timed = can_overlap, timed
+    def __init__(self, *, can_overlap: bool = True, timed: bool = True, finds_changes: bool = True) -> None:
+        self._can_overlap, self._timed, self._finds_changes = can_overlap, timed, finds_changes
         self._history = History()
         self._marked, self._automatic = MarkedCache(), AutomaticCache()
 
@@ -33,7 +34,7 @@ class CacheSimulator:
             return CachePrediction(stored)
         if not (request := self._request(call, scale)):
             return CachePrediction()
-        overlap = self._history.overlap(request)
+        overlap = self._history.overlap(request, finds_change=self._finds_changes)
         prediction = self._cache_for(request).send(request, overlap)
         self._history.add(request, prediction.read_tokens)
         misses = tuple([miss for miss in prediction.misses if miss.tokens >= FEWEST_MISSED])
@@ -41,8 +42,9 @@ class CacheSimulator:
 
     def peek(self, call: CountedCall, scale: Scale = _AS_COUNTED) -> int:
         """Return the tokens that the call would read, without sending it."""
-        request = self._request(call, scale)
-        return self._cache_for(request).readable(request, self._history.overlap(request)) if request else 0
+        if not (request := self._request(call, scale)):
+            return 0
+        return self._cache_for(request).readable(request, self._history.overlap(request, finds_change=False))
 
     def assume_cached(self, call: CountedCall, tokens: int, scale: Scale = _AS_COUNTED) -> None:
         """Cache the first tokens of a call's prompt, as a call from outside the run would have."""

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from operator import itemgetter
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -15,7 +17,7 @@ from agtrace.billing.tokens.transcript import Transcript
 from agtrace.cassettes.exchange import Exchange
 from agtrace.providers.call import Call
 from agtrace.providers.overlap import common_prefix
-from agtrace.providers.prompt import Message, Prompt
+from agtrace.providers.prompt import Message, Prompt, ToolUse
 from agtrace.providers.registry import calls_in
 
 _KEPT_BYTES = 48 * 2**20
@@ -25,14 +27,24 @@ _OPENING_MESSAGES = 4
 _COMPACTION_INSTRUCTIONS = 93
 
 
+class _Conversation(NamedTuple):
+    """A _Conversation is a prompt's messages, with any that the server keeps."""
+
+    system: list[Message]
+    """Those that open it. They are counted apart, so that a timestamp in one changes nothing in `turns`."""
+    turns: Transcript
+
+
 class CountedCall(Call):
     """A CountedCall is a call with its prompt cut into pieces, whose tokens come from the request alone."""
 
-    def __init__(self, call: Call, turns: Transcript) -> None:
+    def __init__(self, call: Call, conversation: _Conversation) -> None:
         vars(self).update(vars(call), recent=None)  # so that a call that is kept keeps no others
+        turns = conversation.turns
         prompt, family = call.prompt, turns.family
         opening = Transcript(turns.model, family)
-        opening.extend([Message("system", prompt.instructions)] if prompt.instructions else [])
+        instructions = [Message("system", prompt.instructions)] if prompt.instructions else []
+        opening.extend(instructions + conversation.system)
         declared = declared_pieces(prompt, family, turns.answers)
         pieces = [*declared, *opening.pieces, *turns.pieces]
         tokens = sum(piece.tokens for piece in declared) + opening.piece_tokens + turns.piece_tokens
@@ -65,8 +77,10 @@ class CountedCall(Call):
         self.counted_input_tokens = tokens
         """The tokens of all the pieces. No bill is read for this."""
         hidden = self.guessed or self.uses_stored_content or prompt.builtin_tools
-        approximate = not family.exact or turns.approximate or (family.renders and whole is None)
-        self.estimated = bool(hidden or approximate or not pieces)
+        lacks_template = not family.exact or (family.renders and whole is None)
+        self.estimated = bool(
+            hidden or lacks_template or opening.approximate or turns.approximate or not pieces
+        )
         """Whether agtrace lacks the model's tokenizer or template, or cannot see part of the prompt."""
 
 
@@ -87,38 +101,58 @@ def count_calls(exchanges: Iterable[Exchange], *, counted: bool = True) -> Itera
 
     Pass `counted=False` to get only the texts: no tokenizer is loaded, and the token figures mean nothing.
     """
-    return map(CallCounter(counted=counted).count, calls_in(exchanges, for_prompts=True))
+    return CallCounter(counted=counted).count_all(exchanges)
 
 
 class CallCounter:
-    """A CallCounter counts the calls of one sample, given in order."""
+    """A CallCounter counts the calls of one sample, given in order.
 
-    def __init__(self, *, counted: bool = True) -> None:
+    A counter of edited calls may be told which one counts the originals. If that has just counted the very
+    same messages, they are not counted again.
+    """
+
+    def __init__(self, *, counted: bool = True, of_originals: "CallCounter | None" = None) -> None:
         self._counted, self._conversations = counted, _Conversations()
+        self._of_originals = of_originals
+        self._last_whole: tuple[list[Message], _Conversation] | None = None
+
+    def count_all(self, exchanges: Iterable[Exchange]) -> Iterator[CountedCall]:
+        """Yield the model calls among the exchanges, each with its pieces."""
+        return map(self.count, calls_in(exchanges, for_prompts=True))
 
     def count(self, call: Call) -> CountedCall:
         """Return the call with its pieces."""
         model, family = model_and_family(call, counted=self._counted)
         conversations, prompt = self._conversations, call.prompt_as_read
+        original = self._of_originals._last_whole if self._of_originals else None
         if prompt.continues:
-            turns = conversations.continued(prompt, model, family)
+            conversation = conversations.continued(prompt, model, family)
+        elif original and original[0] is prompt.messages:
+            conversation = original[1]
         else:
-            turns = conversations.sent_whole(prompt, model, family, len(call.exchange.request_body))
+            conversation = conversations.sent_whole(prompt, model, family, len(call.exchange.request_body))
+            self._last_whole = prompt.messages, conversation
         if kept := call.kept_turn:
-            conversations.keep(turns, kept, call.reply.id, prompt.kept_as)
-        return CountedCall(call, turns)
+            conversations.keep(conversation, kept, call.reply.id, prompt.kept_as)
+        return CountedCall(call, conversation)
+
+
+def _telltale(message: Message) -> tuple[str, ...]:
+    """Return what tells a message from another conversation's: its first text, and its tool calls' ids."""
+    return *texts_in(message.blocks)[:1], *(block.id for block in message.blocks if type(block) is ToolUse)
 
 
 class _Conversations:
     """Remembers the recent conversations of one sample, so that only the new end of each is counted."""
 
     def __init__(self) -> None:
-        self._kept: LRUCache[str, tuple[Transcript, int]] = LRUCache(_KEPT_BYTES, itemgetter(1))
+        self._kept: LRUCache[str, tuple[_Conversation, int]] = LRUCache(_KEPT_BYTES, itemgetter(1))
         self._sent: LRUCache[int, tuple[Transcript, int]] = LRUCache(_SENT_BYTES, itemgetter(1))
 
-    def continued(self, prompt: Prompt, model: str, family: Family) -> Transcript:
+    def continued(self, prompt: Prompt, model: str, family: Family) -> _Conversation:
         """Return the prompt's messages, after those that the server keeps."""
-        earlier, _ = self._kept.get(prompt.continues) or (Transcript(model, family, incomplete=True), 0)
+        kept = self._kept.get(prompt.continues)
+        system, earlier = kept[0] if kept else _Conversation([], Transcript(model, family, incomplete=True))
         if earlier.family is family:
             turns = earlier.copy()
         else:
@@ -126,14 +160,13 @@ class _Conversations:
             turns.extend(earlier.history)
         turns.inherited = len(turns.pieces)
         turns.extend(prompt.messages)
-        return turns
+        return _Conversation(system, turns)
 
-    def sent_whole(self, prompt: Prompt, model: str, family: Family, request_bytes: int) -> Transcript:
+    def sent_whole(self, prompt: Prompt, model: str, family: Family, request_bytes: int) -> _Conversation:
         """Return the prompt's messages. An agent sends most of them again on every turn."""
-        messages = prompt.messages
-        key = hash(
-            (model, family, *(t for m in messages[:_OPENING_MESSAGES] for t in texts_in(m.blocks)[:1]))
-        )
+        system = list(takewhile(lambda message: message.role == "system", prompt.messages))
+        messages = prompt.messages[len(system) :]
+        key = hash((model, family, *map(_telltale, messages[:_OPENING_MESSAGES])))
         earlier, _ = self._sent.get(key) or (Transcript(model, family), 0)
         if (start := messages[: len(earlier.history)]) == earlier.history:
             # The next call shares these very objects, and comparing an object with itself takes no time.
@@ -143,7 +176,7 @@ class _Conversations:
         turns.extend(messages[len(turns.history) :])
         if len(messages) > _OPENING_MESSAGES:
             self._sent[key] = turns, min(_SENT_BYTES, 2 * request_bytes + _MESSAGE_BYTES * len(messages))
-        return turns
+        return _Conversation(system, turns)
 
     def _unchanged_start(
         self, key: int, earlier: Transcript, messages: list[Message], size: int
@@ -157,11 +190,14 @@ class _Conversations:
         self._sent[~key] = start, min(_SENT_BYTES, size + _MESSAGE_BYTES * same)
         return start.copy()
 
-    def keep(self, turns: Transcript, reply: Prompt, *names: str) -> None:
+    def keep(self, conversation: _Conversation, reply: Prompt, *names: str) -> None:
         """Hold the conversation, as the server does, for a prompt that continues it by one of these names."""
-        turns = turns.copy()
+        turns = conversation.turns.copy()
         turns.extend(reply.messages)
         turns.incomplete |= reply.partial
         own = sum(sys.getsizeof(piece.text) + _MESSAGE_BYTES for piece in turns.pieces[turns.inherited :])
+        if not turns.inherited:
+            own += sum(sys.getsizeof(text) for one in conversation.system for text in texts_in(one.blocks))
+        size = min(_KEPT_BYTES, _MESSAGE_BYTES + own + 24 * turns.inherited)
         for name in filter(None, names):
-            self._kept[name] = turns, min(_KEPT_BYTES, _MESSAGE_BYTES + own + 24 * turns.inherited)
+            self._kept[name] = _Conversation(conversation.system, turns), size

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 from agtrace.billing.tokens.pieces import Piece
 from agtrace.cassettes.json_values import compact
@@ -37,7 +37,6 @@ class PromptBlock(NamedTuple):
         return self.piece_tokens + self.framing
 
 
-_REMEMBERED_SALTS = 8
 _START = PromptBlock("tools", object, 0, 0, 0, 0, 0)
 
 
@@ -54,7 +53,6 @@ class Blocks:
     each: list[PromptBlock] = field(default_factory=list)
     prefixes: "array[int]" = field(default_factory=lambda: array("q"))
     identities: "array[int]" = field(default_factory=lambda: array("q"))
-    _salted: "dict[int, array[int]]" = field(default_factory=dict)
 
     @property
     def last(self) -> PromptBlock:
@@ -67,18 +65,9 @@ class Blocks:
         self.prefixes.append(block.prefix)
         self.identities.append(block.identity)
 
-    def salted_prefixes(self, salt: int, end: int) -> "array[int]":
-        """Return the first prefixes, each XOR the salt. Those of the last few salts are worked out once."""
-        if len(self._salted) > _REMEMBERED_SALTS:
-            self._salted.clear()
-        known = self._salted.setdefault(salt, array("q"))
-        known.extend([prefix ^ salt for prefix in self.prefixes[len(known) : end]])
-        return known[:end]
-
     def copy(self) -> "Blocks":
         """Return blocks that can be added to without changing these."""
-        salted = {salt: prefixes[:] for salt, prefixes in self._salted.items()}
-        return Blocks(self.each[:], self.prefixes[:], self.identities[:], salted)
+        return Blocks(self.each[:], self.prefixes[:], self.identities[:])
 
 
 def append_block(
@@ -98,6 +87,27 @@ def append_block(
     tokens = last.piece_tokens + sum(piece.tokens for piece in pieces[last.pieces : end])
     prefix = hash((last.prefix, identity))
     blocks.append(PromptBlock(role, type(block), identity, prefix, end, tokens, framing, starts_message))
+
+
+class _Prefixes(Sequence[int]):
+    """_Prefixes are those of a prompt's head, then its messages' XOR a salt, worked out when asked for."""
+
+    def __init__(self, head: list[int], of_messages: "array[int]", length: int, salt: int) -> None:
+        self._head, self._of_messages, self._length, self._salt = head, of_messages, length, salt
+
+    def __len__(self) -> int:
+        return self._length
+
+    @overload
+    def __getitem__(self, index: int) -> int: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[int]: ...
+    def __getitem__(self, index: int | slice) -> int | list[int]:
+        head, salt, at = self._head, self._salt, range(self._length)[index]
+        if isinstance(at, int):
+            return head[at] if at < len(head) else self._of_messages[at - len(head)] ^ salt
+        later = self._of_messages[max(0, at.start - len(head)) : max(0, at.stop - len(head))]
+        return head[at.start : at.stop] + [prefix ^ salt for prefix in later]
 
 
 class BlockLayout:
@@ -154,14 +164,14 @@ class BlockLayout:
         return self._after_base(self._messages.each[index - len(self._head.each)])
 
     @cached_property
-    def prefixes(self) -> "array[int]":
+    def prefixes(self) -> Sequence[int]:
         """Return every block's `prefix`, much faster than looking each block up."""
         return self.salted_prefixes(0)
 
-    def salted_prefixes(self, salt: int) -> "array[int]":
+    def salted_prefixes(self, salt: int) -> Sequence[int]:
         """Return every block's `prefix` XOR the salt, which stands for whatever else a cache is keyed by."""
-        head = array("q", [prefix ^ salt for prefix in self._head.prefixes])
-        return head + self._messages.salted_prefixes(salt ^ hash((self._base.prefix,)), self._message_blocks)
+        head = [prefix ^ salt for prefix in self._head.prefixes]
+        return _Prefixes(head, self._messages.prefixes, len(self), salt ^ hash((self._base.prefix,)))
 
     @cached_property
     def identities(self) -> Sequence[int]:

@@ -71,8 +71,9 @@ class ChangePricer:
         return totals
 
     def _variants(self, sample: str, editors: list[CallEditor]) -> Iterator[tuple[CountedCall, _Variants]]:
-        replies, counters = self._run.replies, [CallCounter() for _ in editors]
-        for call, recorded in counted_with_recorded(self._run.exchanges(sample), replies):
+        replies, of_originals = self._run.replies, CallCounter()
+        counters = [CallCounter(of_originals=of_originals) for _ in editors]
+        for call, recorded in counted_with_recorded(self._run.exchanges(sample), replies, of_originals):
             exchange = as_drifted(call.exchange, replies)
             # Read once here, so that every copy of the call shares them.
             _ = call.outcome, call.reply, call.settings, call.requested_tier
