@@ -15,6 +15,7 @@ from agtrace import __version__
 from agtrace.cli._deferred_package import defer_init
 from agtrace.cli._shared import say
 from agtrace.errors import AgtraceError
+from agtrace.explain.parallel import using_all_cores
 
 
 class _Commands(click.Group):
@@ -47,7 +48,8 @@ class _Commands(click.Group):
         atexit.register(gc.freeze)
         defer_init("genai_prices")  # its list needs neither the HTTP client nor the event loop of its updater
         try:
-            return super().invoke(ctx)
+            with using_all_cores():
+                return super().invoke(ctx)
         except AgtraceError as error:
             say(str(error))
             ctx.exit(error.exit_status)

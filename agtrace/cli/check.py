@@ -60,7 +60,7 @@ def command(
     runs, place = open_runs(root, [reference], baseline, task)
     with showing_progress():
         against = None if baseline is None else runs[place]
-        verdict = check(runs[0], Budget(**limits), against, Prices.load(price_file), may_fork=True)
+        verdict = check(runs[0], Budget(**limits), against, Prices.load(price_file))
     if as_json:
         from agtrace.report.as_json import verdict_json
 

@@ -46,7 +46,7 @@ def command(
     runs, place = open_runs(root, [a], b, task)
     run_a, run_b = runs[0], runs[place]
     with showing_progress():
-        found = diff(run_a, run_b, Prices.load(price_file), finds_new_text=False, may_fork=True)
+        found = diff(run_a, run_b, Prices.load(price_file), finds_new_text=False)
     score = None
     if run_a.task and run_b.task:
         from agtrace.report.score_figures import comparison_sentence

@@ -92,9 +92,7 @@ def command(
         prices = Prices.load(price_file)
         options = options_for_runs(runs, given) or {}
         with showing_progress():
-            board = read_scoreboard(
-                runs, place, prices, options, metric, is_baseline_named=bool(baseline), may_fork=True
-            )
+            board = read_scoreboard(runs, place, prices, options, metric, is_baseline_named=bool(baseline))
     earlier = [keep_scores(standing.scores) for standing in board.standings]
 
     if as_json or form != "text":

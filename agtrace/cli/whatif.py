@@ -96,7 +96,7 @@ def command(
     store = Store.at(root)
     with showing_progress():
         run, changes = store.open(reference, task), WhatIf.of(**options)
-        result = whatif(run, changes, Prices.load(price_file), store, name, may_fork=True)
+        result = whatif(run, changes, Prices.load(price_file), store, name)
     if as_json:
         from agtrace.report.as_json import diff_json
 

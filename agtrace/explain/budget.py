@@ -109,7 +109,6 @@ def check(
     prices: Prices | None = None,
     *,
     interface: Interface = "command",
-    may_fork: bool = False,
 ) -> Verdict:
     """Return whether the run keeps to the budget, breaks it, or has gaps that make it impossible to tell.
 
@@ -129,7 +128,7 @@ def check(
         budget = Budget(max_increase=0)
     if baseline and baseline.path.resolve() == run.path.resolve():
         raise UsageError(f"{run.name!r} is its own baseline, so the check could never fail.")
-    found = diff(run, baseline, prices, may_fork=may_fork) if baseline else None
+    found = diff(run, baseline, prices) if baseline else None
     whole = whole_totals(run, found, prices)
     for totals in (whole, found.a, found.b) if found else (whole,):
         if not totals.calls and not _gaps_in(totals, "max_calls"):

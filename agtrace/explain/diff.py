@@ -256,20 +256,15 @@ class DiffSum:
         )
 
 
-def diff(
-    a: Run, b: Run, prices: Prices | None = None, *, finds_new_text: bool = True, may_fork: bool = False
-) -> Diff:
-    """Return why `a` used more than `b`, or less. Raise `NothingSharedError` if no sample is in both.
-
-    With `may_fork`, a large `b` is read in another process. The result is the same.
-    """
+def diff(a: Run, b: Run, prices: Prices | None = None, *, finds_new_text: bool = True) -> Diff:
+    """Return why `a` used more than `b`, or less. Raise `NothingSharedError` if no sample is in both."""
     prices, pairs = prices or Prices.load(), counterparts(a, b)
     # A drift starts from the same spans on both sides. Its bills come from the counts, so fitting the parts
     # to them would only add noise.
     hidden = HiddenParts(() if has_drift(a, b) else (a, b))
     fitter = None if has_drift(a, b) else BillFitter(for_diff=True)
     side_a = DiffSide(RunReader(a, prices), hidden)
-    if may_fork and _is_worth_reading_ahead(a, b, len(pairs)):
+    if _is_worth_reading_ahead(a, b, len(pairs)):
         side_b: DiffSide = ForkedSide(RunReader(b, prices), hidden, [of_b for _, of_b in pairs], fitter)
     else:
         side_b = DiffSide(RunReader(b, prices), hidden)

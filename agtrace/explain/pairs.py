@@ -79,11 +79,11 @@ class PairDiffs:
         return side.summary() if (side := self._sides.get(position)) else None
 
     def diffs(
-        self, summaries: Sequence[SideSummary | None], *, may_fork: bool
+        self, summaries: Sequence[SideSummary | None], *, is_worth_processes: bool
     ) -> Iterator[Diff | NothingSharedError]:
         """Yield each pair's diff, or why it has none, given what `end_run` returned for each run."""
         jobs = [partial(self._read_again, *pair) for pair in self._pairs if pair not in self._sums]
-        read_again = in_parallel(jobs) if may_fork else (job() for job in jobs)
+        read_again = in_parallel(jobs) if is_worth_processes else (job() for job in jobs)
         for a, b in self._pairs:
             total, of_a, of_b = self._sums.pop((a, b), None), summaries[a], summaries[b]
             yield total.diff(of_a, of_b) if total and of_a and of_b else next(read_again)

@@ -1,7 +1,7 @@
 """This module runs independent work on several cores, where that is safe.
 
 Work may run in a forked process, so it must change nothing that is needed later, and its results must pickle.
-Forking is safe only on Linux and with no other thread, so elsewhere the work is done in turn.
+Forking is safe only on Linux, with no other thread and in a process of our own, and is not done elsewhere.
 """
 
 import contextlib
@@ -12,16 +12,18 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from itertools import islice
 from operator import call
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
-from agtrace.cassettes.run import Run
 from agtrace.progress import CURRENT_LINE, ProgressLine, note_progress
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
     from multiprocessing.process import BaseProcess
+
+    from agtrace.cassettes.run import Run
 
 T = TypeVar("T")
 
@@ -31,21 +33,32 @@ _MOST_PROCESSES = 4
 """Each may take as much memory as the command itself."""
 _PIPE_BYTES = 2**20
 """With the default of 64 KiB, a process would keep stopping until its last items were taken."""
+_MAY_FORK = ContextVar("agtrace_may_fork", default=False)
 
 
-def stored_bytes(run: Run) -> int:
+@contextlib.contextmanager
+def using_all_cores() -> Iterator[None]:
+    """Let the work in the block fork. Commands do so, but a user's own program is never forked."""
+    token = _MAY_FORK.set(True)
+    try:
+        yield
+    finally:
+        _MAY_FORK.reset(token)
+
+
+def stored_bytes(run: "Run") -> int:
     """Return the size of a run's cassettes, as a guide to how long reading it takes."""
     return sum(path.stat().st_size for path in run.files if path.exists())
 
 
-def is_worth_a_process(run: Run) -> bool:
+def is_worth_a_process(run: "Run") -> bool:
     """Return whether a run is so large that reading it takes much longer than forking."""
     return len(run.cassettes) >= _SAMPLES_WORTH_A_PROCESS or stored_bytes(run) >= _BYTES_WORTH_A_PROCESS
 
 
 def processes_for(jobs: int) -> int:
     """Return how many processes to share this many jobs among. One means that nothing may be forked."""
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    can_fork = _MAY_FORK.get() and sys.platform == "linux" and threading.active_count() == 1
     return max(1, min(jobs, len(os.sched_getaffinity(0)), _MOST_PROCESSES)) if can_fork else 1
 
 

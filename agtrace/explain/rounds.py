@@ -33,11 +33,8 @@ class Rounds(Generic[Item, Result]):
         readers: Sequence[RunReader],
         read_sample: Callable[[int, str], Iterator[Item]],
         end_run: Callable[[int], Result],
-        *,
-        may_fork: bool,
     ) -> None:
         self._readers, self._read_sample, self._end_run = readers, read_sample, end_run
-        self._may_fork = may_fork
         self._waiting = deque(
             [(at, key) for at, key in enumerate(keys) if key is not None]
             for keys in zip_longest(*(sample_keys(reader.run) for reader in readers))
@@ -48,7 +45,7 @@ class Rounds(Generic[Item, Result]):
     @property
     def _processes(self) -> int:
         """Ask anew each time, since a user's scorer may have started a thread by now."""
-        return processes_for(len(self._readers)) if self._may_fork else 1
+        return processes_for(len(self._readers))
 
     @property
     def are_worth_processes(self) -> bool:

@@ -143,7 +143,6 @@ def read_scoreboard(
     metric: str | None = None,
     *,
     is_baseline_named: bool = False,
-    may_fork: bool = False,
 ) -> Scoreboard:
     """Read each run once, score it, and return the scoreboard. `baseline` is a position among the runs."""
     readers = [RunReader(run, prices) for run in runs]
@@ -152,7 +151,7 @@ def read_scoreboard(
     def read_sample(position: int, key: str) -> Iterator[None]:
         return (None for _ in readers[position].attempts([key]))
 
-    read_once = cache(Rounds(readers, read_sample, builder.end_run, may_fork=may_fork).read_to_end)
+    read_once = cache(Rounds(readers, read_sample, builder.end_run).read_to_end)
     if any(is_from_file(run) and not trusted_file(run) for run in runs):
         read_once()  # stored scores are checked against how each sample ended
     scored = score_runs(runs, options, before_scoring=read_once)  # so that a wrong option is refused first

@@ -92,7 +92,7 @@ class Survey:
                 else:
                     yield item
 
-        rounds = Rounds([one.reader for one in self.analyses], read_sample, self._end_run, may_fork=True)
+        rounds = Rounds([one.reader for one in self.analyses], read_sample, self._end_run)
         for turns in rounds:
             yield [(position, key, without_tally(position, items)) for position, key, items in turns]
             self._diffs.end_round(tallies)
@@ -106,7 +106,9 @@ class Survey:
 
     def diffs(self) -> Iterator[tuple[int, int, Diff | NothingSharedError]]:
         """Yield the positions of A and B for each of `pairs`, with their diff or why there is none."""
-        diffs = self._diffs.diffs([run.side for run in self._read], may_fork=self._is_worth_processes)
+        diffs = self._diffs.diffs(
+            [run.side for run in self._read], is_worth_processes=self._is_worth_processes
+        )
         for (a, b), found in zip(self.pairs, diffs, strict=True):
             if isinstance(found, Diff) and b == self.baselines.get(a):
                 self._against_baseline[a] = _without_texts(found)

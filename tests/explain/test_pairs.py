@@ -36,12 +36,12 @@ def assert_same_diffs(*runs):
         readers[position].read([key])
         yield together.end_sample(position, key)
 
-    rounds = Rounds(readers, read_sample, together.end_run, may_fork=False)
+    rounds = Rounds(readers, read_sample, together.end_run)
     for turns in rounds:
         together.end_round({position: tally for position, _, (tally,) in turns})
     alone = (diff(runs[a], runs[b]) for a, b in positions)
     expected = [replace(found, new_framework_text=(), new_unplaced_text=()) for found in alone]
-    assert list(together.diffs(rounds.results, may_fork=False)) == expected
+    assert list(together.diffs(rounds.results, is_worth_processes=False)) == expected
     assert pickle.loads(pickle.dumps(expected)) == expected  # or a process's work would be done again
 
 

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from agtrace.explain.parallel import in_parallel
+from agtrace.explain.parallel import in_parallel, using_all_cores
 from benchmarks.speed.task_runs import write_pair
 
 PROGRAM = """
@@ -24,7 +24,11 @@ needs_two_cores = pytest.mark.skipif(
 
 
 def run(program):
-    opening = "import os, time; from agtrace.explain.parallel import in_parallel\n"
+    opening = """
+import os, time
+from agtrace.explain.parallel import in_parallel, using_all_cores
+(cores := using_all_cores()).__enter__()
+"""
     return subprocess.run(
         [sys.executable, "-c", opening + program], capture_output=True, text=True, timeout=30
     )
@@ -40,10 +44,15 @@ def test_results_come_in_order_and_a_job_that_fails_or_dies_is_done_again_in_the
 
 def test_a_program_with_another_thread_is_never_forked():
     pids = []
-    thread = threading.Thread(target=lambda: pids.extend(in_parallel([os.getpid] * 3)))
+    thread = threading.Thread(target=using_all_cores()(lambda: pids.extend(in_parallel([os.getpid] * 3))))
     thread.start()
     thread.join()
     assert pids == [os.getpid()] * 3
+
+
+def test_nothing_is_forked_unless_the_caller_allows_it():
+    program = "cores.__exit__(None, None, None); print({*in_parallel([os.getpid] * 3)} == {os.getpid()})"
+    assert run(program).stdout == "True\n"
 
 
 @needs_two_cores
@@ -88,7 +97,7 @@ from agtrace.explain.run import RunReader
 
 readers = [RunReader(Run.at(pathlib.Path(path))) for path in {runs!r}]
 read_sample = lambda at, key: (None for _ in readers[at].attempts([key]))
-rounds = Rounds(readers, read_sample, lambda _: os.getpid(), may_fork=True)
+rounds = Rounds(readers, read_sample, lambda _: os.getpid())
 if {starts_thread}:
     threading.Thread(target=time.sleep, args=[60], daemon=True).start()
 print(rounds.read_to_end() == [os.getpid()] * 2)

@@ -48,18 +48,11 @@ class WhatIfResult:
 
 
 def whatif(
-    run: Run,
-    changes: WhatIf,
-    prices: Prices | None,
-    store: Store,
-    name: str | None = None,
-    *,
-    may_fork: bool = False,
+    run: Run, changes: WhatIf, prices: Prices | None, store: Store, name: str | None = None
 ) -> WhatIfResult:
     """Make the changes to every request of a run, and price them with the recorded replies.
 
     With a name, the changed run stays in the store as a drift run. It replaces only another drift run.
-    `may_fork` is as for `diff`.
     """
     if not changes.arguments:
         raise UsageError("Name a change, such as --cache. `agtrace show RUN` suggests those that pay.")
@@ -70,7 +63,7 @@ def whatif(
         if name is None:
             store = Store(Path(stack.enter_context(scratch_folder())))
         changed = writer.write(store, "whatif" if name is None else name)
-        return WhatIfResult(diff(changed, run, prices, may_fork=may_fork), (_SAME_REPLIES, *writer.notes()))
+        return WhatIfResult(diff(changed, run, prices), (_SAME_REPLIES, *writer.notes()))
 
 
 def _check_name(run: Run, store: Store, name: str) -> None:

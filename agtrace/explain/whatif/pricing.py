@@ -1,8 +1,10 @@
 """This module prices several sets of changes in one pass over a run, without writing any request."""
 
+import contextlib
 import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from agtrace.billing.drift import RecordedBills
@@ -11,6 +13,7 @@ from agtrace.billing.run import CallPricer, Pricing, counted_with_recorded, in_s
 from agtrace.billing.tokens.counting import CallCounter, CountedCall
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sources import read_sources
+from agtrace.explain.parallel import ForkedIterator, is_worth_a_process, processes_for
 from agtrace.explain.whatif.editor import CallEditor, as_drifted
 from agtrace.explain.whatif.options import WhatIf
 
@@ -52,6 +55,17 @@ class ChangePricer:
 
     def spending(self, changes: Sequence[WhatIf], observe: Observer | None = None) -> list[CostOfCalls]:
         """Return the run's cost under each set of changes. `observe` sees the calls of the last set."""
+        processes = processes_for(len(changes)) if is_worth_a_process(self._run) else 1
+        ends = [len(changes) * (number + 1) // processes for number in range(processes)]
+        *others, last = (changes[start:end] for start, end in pairwise([0, *ends]))
+        with contextlib.ExitStack() as stack:
+            forks = [ForkedIterator(map(self._spending, [share])) for share in others]
+            for forked in forks:
+                stack.callback(forked.close)
+            of_last = self._spending(last, observe)  # here, since the observer keeps what it sees
+            return [*chain.from_iterable(map(next, forks)), *of_last]
+
+    def _spending(self, changes: Sequence[WhatIf], observe: Observer | None = None) -> list[CostOfCalls]:
         run, recorded_bills = self._run, RecordedBills(self._prices)
         sources = read_sources(run) if any(one.drop_text for one in changes) else {}
         editors = [CallEditor(one, self._called, sources) for one in changes]
