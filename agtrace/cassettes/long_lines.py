@@ -12,7 +12,7 @@ import orjson
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.interaction import as_json_and_yaml, parse_line, to_line
 from agtrace.cassettes.recent_texts import RecentTexts
-from agtrace.cassettes.repeats import repeated_start
+from agtrace.cassettes.repeats import repeated_middle
 
 _SHORTEST_BYTES = 2**15
 """A shorter line is converted faster whole."""
@@ -83,14 +83,21 @@ def _converted(
     convert: Callable[[memoryview], bytes],
 ) -> list[bytes | memoryview]:
     """Return the pieces of `text[start:end]` once converted. What it repeats is not converted again."""
-    if not (earlier := recent.likest(given := memoryview(text)[start:end])):
+    earlier = recent.likest(given := memoryview(text)[start:end])
+    if not earlier or not (repeat := repeated_middle(text, start, end, earlier.given)):
         return [convert(given)]
     # A comma is never a part of an escape or of a longer character, so both texts can be cut there.
-    same = text.rfind(b",", start, min(end, start + repeated_start(text, start, earlier.given))) - start
-    if 2 * same <= len(earlier.given):
+    moved = start + repeat.shift
+    first = text.find(b",", moved + repeat.start) - moved if repeat.start or repeat.shift else 0
+    last = text.rfind(b",", moved + repeat.start, moved + repeat.end) - moved
+    if 2 * (last - first) <= len(earlier.given):
         return [convert(given)]
-    kept = len(earlier.result) - len(convert(earlier.given[same:]))
-    return [earlier.result[:kept], convert(given[same:])]
+    dropped, kept = (
+        len(convert(earlier.given[:first])),
+        len(earlier.result) - len(convert(earlier.given[last:])),
+    )
+    before, after = given[: first + repeat.shift], given[last + repeat.shift :]
+    return [convert(before), earlier.result[dropped:kept], convert(after)]
 
 
 def _escaped(body: memoryview) -> bytes:

@@ -1,26 +1,20 @@
-"""This module reads only the new end of a request, since an agent sends its conversation on every turn."""
+"""This module reads only what is new in a request, since an agent sends its conversation on every turn."""
 
-import re
-from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count, takewhile
+from operator import is_
 from typing import Any
-
-import orjson
 
 from agtrace.cassettes.json_values import Json, array, obj, parse
 from agtrace.cassettes.recent_texts import RecentTexts
-from agtrace.cassettes.repeats import repeated_start
 from agtrace.providers.api import Api
-from agtrace.providers.overlap import common_prefix
 from agtrace.providers.prompt import Message, PlacedMark, Prompt
+from agtrace.providers.repeated_json import parsed_like
 
 SHORTEST_BYTES = 2**14
 """A smaller request is read faster whole."""
-_MOST_CUTS_TRIED = 16
-_NEXT_OBJECT = re.compile(rb'\{\s*"')
-_REST = "the rest of a list, 6f1c09b2"
-"""A key that no request has."""
+_MOST_ITEMS_IN_A_MESSAGE = 8
 
 
 @dataclass(slots=True)
@@ -49,7 +43,7 @@ class RecentRequests:
         if len(body) < SHORTEST_BYTES:
             return obj(parse(body))
         conversation = self._recent.likest(body)
-        if conversation and (request := _parsed_after(conversation, body)):
+        if conversation and (request := parsed_like(body, conversation.body, conversation.request)):
             conversation = replace(conversation, body=body, request=request)
         else:
             conversation = _Conversation(body, obj(parse(body)))
@@ -68,57 +62,58 @@ class RecentRequests:
         return prompt
 
 
-def _parsed_after(earlier: _Conversation, body: bytes) -> Json | None:
-    """Return the request, if it begins like most of the earlier one, up to an item of a top-level list."""
-    half, same = len(earlier.body) // 2, repeated_start(body, 0, earlier.body)  # this copies nothing
-    if same < half:
-        return None
-    cut, keys = common_prefix(earlier.body, body, same=same), list(earlier.request)
-    for _ in range(_MOST_CUTS_TRIED):
-        while (cut := body.rfind(b"{", half, cut)) >= 0 and not _NEXT_OBJECT.match(body, cut):
-            pass
-        if cut < 0:
-            return None
-        if (old := _rest_from(cut, earlier.body)) is None:
-            continue
-        old_items = old.pop(_REST)
-        *before, key = keys[: len(keys) - len(old)] or [""]
-        items = array(earlier.request.get(key))
-        is_that_list = keys[len(before) + 1 :] == list(old) and items[-len(old_items) :] == old_items
-        if not is_that_list or (new := _rest_from(cut, body)) is None:
-            return None
-        start = {name: earlier.request[name] for name in before}
-        return start | {key: items[: -len(old_items)] + new.pop(_REST)} | new
-    return None
-
-
-def _rest_from(cut: int, body: bytes) -> Json | None:
-    """Return the items from here on, and the fields after them. It parses only within a top-level list."""
-    try:
-        return obj(orjson.loads(b'{"%b":[%b' % (_REST.encode(), body[cut:])))
-    except orjson.JSONDecodeError:
-        return None
-
-
 def _read_after(earlier: _Conversation, api: Api, request: Json) -> Prompt | None:
     """Return the prompt with the earlier messages that it repeats, or None if it must be read whole."""
     field, old_items = api.messages_field, earlier.items
     items = array(request.get(field))
-    shared = bisect_left(
-        range(min(len(items), len(old_items))), True, key=lambda n: items[n] is not old_items[n]
-    )
-    if not shared:
+
+    def read(some: Sequence[Any]) -> Prompt:
+        return api.prompt({field: some})
+
+    if not (first := _first_shared(items, old_items)):
         return None
-    # Both ends are read from the last shared item, since an item may join or replace those before it.
-    old = api.prompt({field: old_items[shared - 1 :]}).messages
-    prompt = api.prompt(request | {field: items[shared - 1 :]})
-    if not old or old[:1] != prompt.messages[:1]:
+    at, old_at = first
+    shared = sum(takewhile(bool, map(is_, items[at:], old_items[old_at:])))
+    # Each end is read with a shared item, since an item may join or replace those before it.
+    old_end = read(old_items[old_at + shared - 1 :]).messages
+    prompt = api.prompt(request | {field: items[at + shared - 1 :]})
+    if not old_end or old_end[:1] != prompt.messages[:1]:
         return None
-    skipped = len(earlier.messages) - len(old)
-    prompt.messages[:1] = earlier.messages[: skipped + 1]
+    start, end, opening = 0, len(earlier.messages) - len(old_end) + 1, Prompt()
+    if at or old_at:
+        # The first shared item may join those before it, so its message is read again.
+        if (length := _items_of_a_message(items[at : at + shared], read)) is None:
+            return None
+        old_opening, opening = read(old_items[: old_at + length]), read(items[: at + length])
+        start = len(old_opening.messages)
+        if start > end or earlier.messages[:start] != old_opening.messages:
+            return None
+    shift, skipped = len(opening.messages) - start, len(opening.messages) - start + end - 1
+    prompt.messages[:1] = [*opening.messages, *earlier.messages[start:end]]
+    prompt.partial |= opening.partial
     prompt.marks = [
         *(placed for placed in prompt.marks if placed.section != "messages"),
-        *(placed for placed in earlier.marks if placed.section == "messages" and placed.message <= skipped),
+        *opening.marks,
+        *(
+            placed._replace(message=placed.message + shift)
+            for placed in earlier.marks
+            if placed.section == "messages" and start <= placed.message < end
+        ),
         *(placed._replace(message=placed.message + skipped) for placed in prompt.marks if placed.message),
     ]
     return prompt
+
+
+def _first_shared(items: Sequence[Any], old_items: Sequence[Any]) -> tuple[int, int] | None:
+    """Return the position in each list of the first object that both hold."""
+    if items and old_items and items[0] is old_items[0]:
+        return 0, 0
+    old_positions = dict(zip(map(id, old_items), count()))
+    found = ((at, old_positions.get(id(item))) for at, item in enumerate(items) if type(item) is dict)
+    return next(((at, old_at) for at, old_at in found if old_at is not None), None)
+
+
+def _items_of_a_message(items: Sequence[Any], read: Callable[[Sequence[Any]], Prompt]) -> int | None:
+    """Return how many of the first items come before one that opens a second message, if one soon does."""
+    lengths = range(1, min(len(items), _MOST_ITEMS_IN_A_MESSAGE))
+    return next((length for length in lengths if len(read(items[: length + 1]).messages) > 1), None)

@@ -50,6 +50,18 @@ def test_a_conversation_is_written_as_if_each_request_came_alone(turns):
         assert writer.line(exchange) == to_line(exchange)
 
 
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.tuples(AWKWARD, st.integers(0, 3000), st.integers(0, 3000)), min_size=2, max_size=4))
+def test_a_conversation_whose_start_changes_is_written_and_read_as_if_each_request_came_alone(turns):
+    history = "".join(f'{number} сказал, "да"\n\\ 🙂\u2028' for number in range(1500))
+    writer, parser = LineWriter(), LineParser()
+    for opening, dropped, unsent in turns:
+        body = (opening + history[dropped : len(history) - unsent]).encode()
+        line = writer.line(Exchange("POST", "https://a.test/v1", {}, body, 200, "OK", {}, b"Fine."))
+        assert line == line_of(body)
+        assert from_interaction(parser.parse(line)).request_body == body
+
+
 def test_just_the_characters_that_yaml_refuses_or_breaks_lines_at_are_escaped():
     characters = [chr(code) for code in range(0x7F, 0x10100) if not 0xD800 <= code < 0xE000]
     escaped = re.findall(rb"\\u(....)", line_of("".join(characters)))

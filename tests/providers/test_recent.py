@@ -1,4 +1,4 @@
-"""Reading only the new end of a request gives what reading it whole does."""
+"""Reading only what is new in a request gives what reading it whole does."""
 
 import json
 
@@ -22,6 +22,10 @@ def blocks(role, *content):
 
 def tool_use(arguments):
     return blocks("assistant", {"type": "tool_use", "id": "1", "name": "look", "input": arguments})
+
+
+def read(exchanges, **options):
+    return [repr((call.request, call.prompt)) for call in calls_in(exchanges, **options)]
 
 
 APIS = {
@@ -77,11 +81,49 @@ def test_each_request_of_a_changing_conversation_reads_as_it_does_alone(url, edi
         items = items[: max(1, len(items) - dropped)] + [choices[n % len(choices)] for n in added]
         request = {"model": "m", field: items, "tools": [{"name": "look"}, {"name": tool}], "seed": dropped}
         exchanges.append(Exchange("POST", url, {}, json.dumps(request, indent=indent).encode()))
+    assert read(exchanges, for_prompts=True) == read(exchanges)
 
-    def read(**options):
-        return [repr((call.request, call.prompt)) for call in calls_in(exchanges, **options)]
 
-    assert read(for_prompts=True) == read()
+OPENINGS = st.tuples(st.sampled_from(["", "9:00", "10:00"]), st.lists(st.integers(0, 11), max_size=2))
+
+
+@pytest.mark.parametrize("url", APIS)
+@given(
+    history=st.lists(st.integers(0, 11), min_size=30, max_size=40),
+    turns=st.lists(st.tuples(OPENINGS, st.integers(0, 3), st.integers(0, 3)), min_size=2, max_size=5),
+    tools_first=st.booleans(),
+    indent=st.sampled_from([None, 1]),
+)
+def test_each_request_reads_as_it_does_alone_when_its_start_changes(url, history, turns, tools_first, indent):
+    field, choices = APIS[url]
+
+    def numbered(number, choice):
+        item = choices[choice % len(choices)]
+        is_plain = type(item) is dict and "score" not in item
+        spelt = json.dumps(item if is_plain else choices[0]).replace("Short.", f"Summary {number}.")
+        return {"padding": f"{number:04} " * 200, **json.loads(spelt)}
+
+    items, exchanges, start, end = list(map(numbered, range(40), history)), [], 0, 24
+    for (time, opening), dropped, added in turns:
+        start, end = start + dropped, end + added
+        sent = [*(choices[n % len(choices)] for n in opening), *items[start:end]]
+        lists = [("tools", [{"name": "look"}, {"name": "see"}]), (field, sent)][:: 1 if tools_first else -1]
+        request = {"model": "m", "system": f"It is {time}.", **dict(lists), "seed": added}
+        exchanges.append(Exchange("POST", url, {}, json.dumps(request, indent=indent).encode()))
+    assert read(exchanges, for_prompts=True) == read(exchanges)
+
+
+@pytest.mark.parametrize("url", APIS)
+@pytest.mark.parametrize("dropped", [0, 2])
+def test_messages_are_not_read_again_after_a_timestamp_or_in_a_sliding_window(url, dropped):
+    field, _ = APIS[url]
+    texts = ["".join(f"Line {line} of {number}. " for line in range(100)) for number in range(32)]
+    items = [{"role": "user", "content": text, "parts": [{"text": text}]} for text in texts]
+    requests = [{"system": "9:59", field: items[:30]}, {"system": "10:00", field: items[dropped:]}]
+    exchanges = (Exchange("POST", url, {}, json.dumps(request).encode()) for request in requests)
+    first, second = (call.prompt.messages for call in calls_in(exchanges, for_prompts=True))
+    assert first[15] is second[15 - dropped]
+    assert [message.blocks[0].text for message in second] == texts[dropped:]
 
 
 @pytest.mark.parametrize("url", APIS)

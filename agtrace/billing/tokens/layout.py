@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, overload
 
 from agtrace.billing.tokens.pieces import Piece
 from agtrace.cassettes.json_values import compact
-from agtrace.providers.prompt import Block, CacheMark, Prompt, Reasoning, Role
+from agtrace.providers.prompt import Block, CacheMark, Prompt, Reasoning, Role, Text, ToolUse
 
 
 class PromptBlock(NamedTuple):
@@ -37,10 +37,13 @@ class PromptBlock(NamedTuple):
         return self.piece_tokens + self.framing
 
 
+_FLAT_BLOCKS = frozenset({Text, ToolUse, Reasoning})
 _START = PromptBlock("tools", object, 0, 0, 0, 0, 0)
 
 
 def _identity(value: Any) -> int:
+    if type(value) in _FLAT_BLOCKS:
+        return hash((type(value), value))
     if isinstance(value, tuple | list):
         return hash((type(value), *map(_identity, value)))
     return hash(compact(value) if type(value) is dict else value)
