@@ -78,6 +78,10 @@ class Interceptor:
         """
         raise NotImplementedError
 
+    def prepare_to_fork(self) -> None:
+        """Load what each forked process would otherwise load again for its first request."""
+        raise NotImplementedError
+
     def note(self, message: str) -> None:
         """Tell the user something when the session ends."""
         raise NotImplementedError

@@ -1,6 +1,7 @@
 """This module handles the requests of one recording or replay in progress."""
 
 import contextlib
+import importlib
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -35,12 +36,15 @@ from agtrace.replay.playback import Playback
 if TYPE_CHECKING:
     from agtrace.otel.tracing import Spans
     from agtrace.recorder.writer import Writer
+    from agtrace.redaction.recorded import RecordedPlaceholders
     from agtrace.redaction.redactor import Redactor
 
 _PLACEHOLDER = secrets.REDACTED.encode()
 _TELEMETRY_REPLY = Exchange("POST", "", {}, b"", 200, "OK", {"content-type": ["application/json"]}, b"{}")
 _NO_MCP_STREAM = Exchange("GET", "", {}, b"", 405, "Method Not Allowed")
 """How an MCP server says that it offers no stream of notifications."""
+_NEEDED_TO_MATCH = ("agtrace.redaction.redactor",)
+_NEEDED_TO_WRITE = ("agtrace.recorder.writer", "agtrace.otel.tracing")
 
 
 class Session(scope.Interceptor):
@@ -107,6 +111,13 @@ class Session(scope.Interceptor):
             redactor.learn_variable(name, value)
         return redactor
 
+    @cached_property
+    def _placeholders(self) -> "RecordedPlaceholders":
+        from agtrace.redaction.recorded import RecordedPlaceholders, places_in
+
+        exchanges = self.player.exchanges
+        return RecordedPlaceholders(exchanges, self.player.shared("places", lambda: places_in(exchanges)))
+
     @classmethod
     def of_another_process(cls, scratch: str) -> "Session":
         """Return this process's view of the session that another process opened."""
@@ -117,6 +128,12 @@ class Session(scope.Interceptor):
                 "This process has outlived its agtrace command, so its requests are refused."
             ) from None
         return cls(plan, Path(scratch), is_owner=False)
+
+    def prepare_to_fork(self) -> None:
+        registry.api_of("POST", "")
+        for module in _NEEDED_TO_WRITE if self._writes else _NEEDED_TO_MATCH:
+            importlib.import_module(module)
+        self.policy.prepare()
 
     def begin(
         self, method: str, url: str, headers: Callable[[], Headers], body: bytes, via_port: int = 0
@@ -154,7 +171,7 @@ class Session(scope.Interceptor):
             if self.guard.is_allowed(url) and not self._looks_paid(request):
                 return None, self._capture_if_billed(request)
         if position is None and (self.player.exchanges or not self.goes_live):
-            for redacted in self.redactor.forms_to_match(request, self.player.exchanges):
+            for redacted in self.redactor.forms_to_match(request, lambda: self._placeholders):
                 if (position := self.policy.take(redacted)) is not None:
                     break
             else:

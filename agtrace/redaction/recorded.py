@@ -23,32 +23,38 @@ _START, _END = b"\1\2\3", b"\3\2\1"
 _USERINFO = re.compile(rb"""://[^\s"'<>\\/?#,]*@""")
 _ORIGIN = re.compile(rb"^\w+://[^/?]*")
 
+Places = dict[bytes, dict[bytes, set[bytes]]]
+"""The placeholders in some requests, by the text before each and then by the text after it."""
+
+
+def _texts(exchanges: Iterable[Exchange]) -> Iterator[bytes]:
+    return (text for each in exchanges for text in (_path(each.url.encode()), each.request_body))
+
+
+def places_in(exchanges: Iterable[Exchange]) -> Places:
+    """Return where the requests of these exchanges have placeholders."""
+    places: Places = {}
+    (plain := Substrings()).add(PLAIN)  # this skips what a conversation repeats
+    for text in (_START + text + _END for text in _texts(exchanges) if plain.found_in(text)):
+        between, placeholders = PLACEHOLDER.split(text), PLACEHOLDER.findall(text)
+        for before, placeholder, after in zip(between, placeholders, between[1:], strict=False):
+            if before and after:
+                afters = places.setdefault(before[-_BEFORE_BYTES:], {})
+                afters.setdefault(after[:_AFTER_BYTES], set()).add(placeholder)
+    return places
+
 
 class RecordedPlaceholders:
     """A RecordedPlaceholders knows the text before and after each placeholder in the recorded requests."""
 
-    def __init__(self, exchanges: Iterable[Exchange]) -> None:
-        """Read the exchanges, which must be iterable more than once. They are not kept in memory."""
-
-        def texts() -> Iterator[bytes]:
-            return (text for each in exchanges for text in (_path(each.url.encode()), each.request_body))
-
-        self._befores = Substrings()
-        self._places: dict[bytes, dict[bytes, set[bytes]]] = {}
-        self._holds: Callable[[bytes], bool] = cache(lambda value: any(value in text for text in texts()))
-        (placeholder := Substrings()).add(PLAIN)  # this skips what a conversation repeats
-        for text in texts():
-            if placeholder.found_in(text):
-                self._add(_START + text + _END)
-
-    def _add(self, text: bytes) -> None:
-        between, placeholders = PLACEHOLDER.split(text), PLACEHOLDER.findall(text)
-        for before, placeholder, after in zip(between, placeholders, between[1:], strict=False):
-            before, after = before[-_BEFORE_BYTES:], after[:_AFTER_BYTES]
-            if before and after:
-                if before not in self._places:
-                    self._befores.add(before)
-                self._places.setdefault(before, {}).setdefault(after, set()).add(placeholder)
+    def __init__(self, exchanges: Iterable[Exchange], places: Places) -> None:
+        """Take the exchanges, which must be iterable more than once, and what `places_in` gives for them."""
+        self._places, self._befores = places, Substrings()
+        for before in places:
+            self._befores.add(before)
+        self._holds: Callable[[bytes], bool] = cache(
+            lambda value: any(value in text for text in _texts(exchanges))
+        )
 
     def apply(self, request: Exchange, suspected: Container[str]) -> dict[str, bytes]:
         """Put placeholders into a request where the recording has them, and return what they replace.

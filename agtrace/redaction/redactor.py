@@ -69,7 +69,6 @@ class Redactor:
         self._searched_prompts = SearchedPrompts()
         self._passing_nothing = SearchedPrompts()
         self._by_name: KnownSecrets | None = None
-        self._recorded: RecordedPlaceholders | None = None
         self._used_for_signing: set[str] = set()
         self._has_written = False
         self.late: list[str] = []
@@ -240,7 +239,9 @@ class Redactor:
         self._read_environment()
         self._kept_headers(headers, secrets.request_header)
 
-    def forms_to_match(self, request: Exchange, recorded: Iterable[Exchange]) -> Iterator[Exchange]:
+    def forms_to_match(
+        self, request: Exchange, recorded: Callable[[], RecordedPlaceholders]
+    ) -> Iterator[Exchange]:
         """Yield each redacted form in which the recording may hold a live request, the likeliest first.
 
         The last form holds no known secret, so it is the one to show in a message.
@@ -249,10 +250,9 @@ class Redactor:
         stripped = replace(sent, request_body=self._without_passed_on(sent))
         self._redact_values(redacted := replace(stripped))
         yield redacted
-        self._recorded = self._recorded or RecordedPlaceholders(recorded)
-        yield from self._forms_as_recorded(stripped, self._recorded)
+        yield from self._forms_as_recorded(stripped, recorded())
         if sent != stripped:  # 0.1.0 knew fewer places for the credentials that are passed on
-            yield from self._forms_as_recorded(sent, self._recorded)
+            yield from self._forms_as_recorded(sent, recorded())
         self._redact_values(stripped)  # the recording may have taught us new secrets
         yield stripped
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import TypeVar, cast
 from urllib.parse import urlsplit
 from zlib import crc32
 
@@ -23,6 +24,8 @@ from agtrace.replay.masks import Masks
 from agtrace.replay.on_demand import registry
 from agtrace.replay.recorded import RecordedExchanges
 from agtrace.replay.shared_files import SharedList, SharedTable, table_key, write_once
+
+T = TypeVar("T")
 
 _FIRST_EXCHANGES = 16
 """A known client, whose requests are always masked, is looked for among this many."""
@@ -123,22 +126,23 @@ class Player:
     @cached_property
     def answered_paths(self) -> set[str]:
         """Return the URL paths at which some recorded request got a reply."""
-        return self._shared_set("paths", (urlsplit(one.url).path for one in self.exchanges if one.status))
+        return self.shared("paths", lambda: {urlsplit(one.url).path for one in self.exchanges if one.status})
 
     @cached_property
     def _servers(self) -> set[str]:
-        return self._shared_set("servers", (server_of(exchange.url) for exchange in self.exchanges))
+        return self.shared("servers", lambda: {server_of(exchange.url) for exchange in self.exchanges})
 
     @cached_property
     def _scrubbed_urls(self) -> set[str]:
         from agtrace.providers.scrubbed import is_scrubbed
 
-        return self._shared_set("scrubbed", filter(is_scrubbed, (one.url for one in self.exchanges)))
+        return self.shared("scrubbed", lambda: {one.url for one in self.exchanges if is_scrubbed(one.url)})
 
-    def _shared_set(self, name: str, items: Iterator[str]) -> set[str]:
+    def shared(self, name: str, work_out: Callable[[], T]) -> T:
+        """Return a fact about the whole recording, which only the first process to ask works out."""
         path = self.scratch / name
-        write_once(path, lambda: SharedList.write(path, [set(items)]))
-        return set(SharedList(path)[0])
+        write_once(path, lambda: SharedList.write(path, [work_out()]))
+        return cast(T, SharedList(path)[0])
 
     @cached_property
     def _exact_table(self) -> SharedTable:

@@ -256,6 +256,28 @@ def test_forking_after_a_call_and_a_first_thread_pool_does_not_hang(agtrace, wri
     assert agtrace("record", "--name", "run", "--", *command, timeout=120).stdout == "[1]\n"
 
 
+def test_a_forked_job_finds_agtrace_loaded_although_its_parent_made_no_call(agtrace, write):
+    command = write("""
+        import multiprocessing
+        def job(text):
+            before = set(sys.modules)
+            answer = ask(text)
+            print(answer, [name for name in set(sys.modules) - before if name.startswith("agtrace.re")])
+        for text in "ab":
+            process = multiprocessing.get_context("fork").Process(target=job, args=[text + sys.argv[-1]])
+            process.start()
+            process.join()
+    """)
+    for arguments, ending in (
+        (["record", "--name", "run"], " is the letter?"),
+        (["replay", "run"], " is the letter?"),
+        (["replay", "run", "--drift", "new"], " is the letter? Be brief."),
+    ):
+        result = agtrace(*arguments, "--", *command, ending, timeout=120)
+        expected = "answer 1 to a is the letter? []\nanswer 2 to b is the letter? []\n"
+        assert (result.returncode, result.stdout) == (0, expected), result.stderr
+
+
 def test_a_program_may_use_stock_vcrpy_itself(agtrace, write, upstream):
     command = write(f"""
         import requests, vcr

@@ -157,6 +157,12 @@ def test_the_threads_of_a_lone_process_claim_each_answer_once(tmp_path):
     assert not (tmp_path / "claims").read_bytes()
 
 
+def test_a_fact_about_the_recording_is_worked_out_by_one_process_for_all(tmp_path):
+    first, later = (Player([post()], Masks(), tmp_path) for _ in range(2))
+    assert first.shared("places", lambda: {b"before": {b"after"}}) == {b"before": {b"after"}}
+    assert later.shared("places", pytest.fail) == {b"before": {b"after"}}
+
+
 def test_a_later_process_does_not_read_the_run_again(tmp_path):
     def unreadable():
         raise AssertionError("read again")

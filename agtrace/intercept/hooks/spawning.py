@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 
@@ -121,9 +122,26 @@ def patch_multiprocessing(module: Any) -> None:
     @functools.wraps(start)
     def start_in_session(process: Any) -> None:
         process._agtrace_session = _Joining(scope.current_scratch())
+        if scope.is_active() and _is_forked(process):
+            _prepare_to_fork()
         start(process)
 
     module.BaseProcess.start = start_in_session
+
+
+def _is_forked(process: Any) -> bool:
+    import multiprocessing
+
+    method = getattr(process, "_start_method", "")  # None stands for the default
+    return (multiprocessing.get_start_method() if method is None else method) == "fork"
+
+
+def _prepare_to_fork() -> None:
+    from agtrace.errors import AgtraceError
+
+    with contextlib.suppress(AgtraceError):  # the child's first request meets it again, if it makes one
+        if session := scope.current():
+            session.prepare_to_fork()
 
 
 class _PoolJob:
