@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 SMALLEST_BLOCK = 2**7
 _BLOCK_SIZES = (2**16, 2**13, 2**10, SMALLEST_BLOCK)
+_LONG_CHANGE_BYTES = 2**14
 
 
 class Repeat(NamedTuple):
@@ -57,3 +58,13 @@ def repeated_middle(text: bytes, start: int, end: int, earlier: bytes | memoryvi
     before = _repeated_end(text, start, at, view[:middle])
     after = repeated_start(text, at, view[middle : middle + end - at])
     return Repeat(middle - before, middle + after, at - start - middle) if before + after >= middle else None
+
+
+def changed_ranges(text: bytes, earlier: bytes) -> list[tuple[int, int]]:
+    """Return one or two ranges of the text. Each stretch outside them is in the earlier text too."""
+    start, end = changed_range(text, earlier)
+    replaced = memoryview(earlier)[start : len(earlier) - len(text) + end]
+    if len(replaced) < _LONG_CHANGE_BYTES or not (repeat := repeated_middle(text, start, end, replaced)):
+        return [(start, end)]
+    moved = start + repeat.shift
+    return [(start, moved + repeat.start), (moved + repeat.end, end)]

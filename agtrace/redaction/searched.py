@@ -1,7 +1,7 @@
 """This module saves searching again what a model request repeats of an earlier one."""
 
 from agtrace.cassettes.recent_texts import RecentTexts
-from agtrace.cassettes.repeats import changed_range
+from agtrace.cassettes.repeats import changed_ranges
 
 _SHORTEST_BYTES = 1024
 _LONG_BYTES = 2**14
@@ -27,7 +27,10 @@ class SearchedPrompts:
         earlier = self._short if len(prompt) < _LONG_BYTES else self._long.likest(prompt) or b""
         if min(len(prompt), len(earlier)) < _SHORTEST_BYTES:
             return prompt
-        start, end = changed_range(prompt, earlier)
-        # Widen to the nearest spaces, and past a name, so that no value is cut.
-        start, end = prompt.rfind(b" ", 0, max(0, start - 64)) + 1, prompt.find(b" ", end + 64)
-        return prompt[start:] if end < 0 else prompt[start:end]
+        return b"\n".join([_widened(prompt, *changed) for changed in changed_ranges(prompt, earlier)])
+
+
+def _widened(prompt: bytes, start: int, end: int) -> bytes:
+    """Return a range up to the nearest spaces, and past a name, so that no value is cut."""
+    start, end = prompt.rfind(b" ", 0, max(0, start - 64)) + 1, prompt.find(b" ", end + 64)
+    return prompt[start:] if end < 0 else prompt[start:end]

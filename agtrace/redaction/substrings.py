@@ -9,7 +9,7 @@ from itertools import compress, count
 from typing import Literal, NamedTuple
 
 from agtrace.cassettes.recent_texts import RecentTexts
-from agtrace.cassettes.repeats import changed_range
+from agtrace.cassettes.repeats import changed_ranges
 
 _SCANNED = 12
 """Up to this many strings, looking for each in turn is faster than the index."""
@@ -60,11 +60,15 @@ class Substrings:
         if len(text) < _LONG_BYTES:
             return self._search(text, 0, len(text))
         clean = self._clean  # another thread may add a string meanwhile
-        start, end = changed_range(text, clean.likest(text) or b"")
-        reach = max(self._sizes)  # a string may begin or end in the part that is unchanged
-        if not (found := self._search(text, max(0, start - reach), min(len(text), end + reach))):
+        reach = max(self._sizes)  # a string may begin or end in a part that is unchanged
+        found = {
+            occurrence
+            for start, end in changed_ranges(text, clean.likest(text) or b"")
+            for occurrence in self._search(text, max(0, start - reach), min(len(text), end + reach))
+        }
+        if not found:
             clean.add(text, text)
-        return found
+        return sorted(found)
 
     def _search(self, text: bytes, start: int, end: int) -> list[Occurrence]:
         found = []

@@ -175,7 +175,8 @@ def _plain(text: str) -> bytes:
     """Return the text as lines of words with spaces between them."""
     text = _prepared(text)
     if not text.isascii():
-        text = "\n".join(" ".join(_TOKEN.findall(line)) for line in text.splitlines())
+        lines = text.splitlines()
+        text = "\n".join(line if line.isascii() else " ".join(_TOKEN.findall(line)) for line in lines)
     return text.encode().translate(_PUNCTUATION_TO_SPACE)
 
 

@@ -495,6 +495,23 @@ def test_long_conversations_that_take_turns_each_lose_their_new_secrets():
         assert len(json.loads(sent.request_body)["messages"]) == len(history)
 
 
+@pytest.mark.parametrize("slides", [False, True])
+def test_a_conversation_whose_start_changes_loses_a_new_secret_wherever_it_appears(slides):
+    chance, redactor = random.Random(0), Redactor()
+    texts = ["".join(f"Line {line} of {number}. " for line in range(60)) for number in range(240)]
+    for turn in range(200):
+        window = [f"It is {turn * 7} o'clock.", *texts[turn * slides :][:40], f"Question {turn}?"]
+        if turn % 2:
+            place = chance.choice([0, 1, 2, 20, 39, 40, 41])
+            at = window[place].rfind(" ", 0, chance.randrange(1200)) + 1
+            secret = CANARY[:16] + "".join(chance.choices(string.ascii_letters, k=8))
+            window[place] = f'{window[place][:at]}DB_PASSWORD="{secret}" {window[place][at:]}'
+        body = {"model": "m", "messages": [{"role": "user", "content": text} for text in window]}
+        redactor.request(sent := Exchange("POST", CHAT, {}, json.dumps(body).encode()))
+        assert CANARY[:16].encode() not in sent.request_body
+        assert sent.request_body.count(b"agtrace-redacted") == turn % 2
+
+
 def test_removing_mcp_settings_rounds_no_number():
     body = b'{"model":"m","input":"a","n":[%d,0.10000000000000000001],'
     body += b'"tools":[{"type":"mcp","authorization":"%b"}]}'
