@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
@@ -22,6 +22,8 @@ from agtrace.cassettes.interaction import HEADER, to_line
 from agtrace.cassettes.manifest import Manifest, Replies
 from benchmarks.speed.task_runs import JSON_HEADERS, chat_exchange
 from benchmarks.speed.workloads import INSTRUCTIONS, conversation, prose
+
+CacheFault = Literal["a timestamp", "a sliding window"]
 
 CLAUDE = "claude-sonnet-4-5"
 SESSION_CALLS = 200
@@ -70,17 +72,28 @@ def session_turns(session: int, calls: int) -> list[tuple[str, str]]:
     ]
 
 
-def claude_sessions(sessions: int, calls: int = SESSION_CALLS) -> Iterator[Exchange]:
-    """Sessions, one after another, that cache as Claude Code does and call 4 of their 20 tools."""
+def claude_sessions(
+    sessions: int, calls: int = SESSION_CALLS, fault: CacheFault | None = None
+) -> Iterator[Exchange]:
+    """Sessions, one after another, that cache as Claude Code does and call 4 of their 20 tools.
+
+    With a fault, the start of the prompt keeps changing, and then nothing is read from the cache.
+    """
     schema = {"type": "object", "properties": {"path": {"type": "string"}}}
     tools = [{"name": f"tool_{n}", "description": prose(n, 600), "input_schema": schema} for n in range(20)]
-    system = [{"type": "text", "text": prose("system", 8000), **_MARK}]
+    instructions = prose("system", 8000)
     for session in range(sessions):
         history: list[dict[str, Any]] = []
         last: dict[str, Any] = {"type": "text", "text": prose((session, "task"), 400)}
         cached = 0
         for turn, (said, result) in enumerate(session_turns(session, calls)):
             messages = [*history, {"role": "user", "content": [last | _MARK]}]
+            clock = ""
+            if fault == "a timestamp":
+                clock, cached = f"\nThe time is 10:{turn // 60:02}:{turn % 60:02}.", 0
+            elif fault == "a sliding window" and turn > (window := calls // 2):
+                messages[1 : -2 * window], cached = [], 0
+            system = [{"type": "text", "text": instructions + clock, **_MARK}]
             request = {"model": CLAUDE, "max_tokens": 8000, "system": system, "tools": tools}
             body = orjson.dumps(request | {"messages": messages})
             use = {"id": f"toolu_{turn:020}", "name": f"tool_{turn % 4}", "input": {"path": f"{turn}.py"}}

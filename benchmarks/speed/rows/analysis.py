@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
+from typing import get_args
 
 from benchmarks.speed import formats
 from benchmarks.speed.bench import PROJECT, Bench, Work
-from benchmarks.speed.long_runs import SESSION_CALLS, claude_sessions, write_drift, write_run
+from benchmarks.speed.long_runs import SESSION_CALLS, CacheFault, claude_sessions, write_drift, write_run
 from benchmarks.speed.process import Measurement, require
 from benchmarks.speed.table import Line, duration, faster, growth, times, verdict
 from benchmarks.speed.task_runs import write_pair
@@ -83,17 +84,24 @@ def claude(bench: Bench) -> Iterator[Line]:
     """Ten times the size is ten sessions in one run, since one of 10 MB fits in no model's context."""
     calls, store = bench.sized(SESSION_CALLS), bench.new_path()
     changes = ("--cache", "--drop-tools=unused", "--trim-results=2000")
-    contestants = {("tokenising", 1): _timed(bench, "long_runs", "tokenise", calls, count=calls)}
-    for sessions in (1, 10):
-        run = write_run(store / str(sessions), claude_sessions(sessions, calls))
-        contestants["show", sessions] = bench.agtrace("show", run, prints="--drop-tools unused")
-        contestants["whatif", sessions] = bench.agtrace("whatif", run, *changes, prints="the same replies")
+    runs = {"one": claude_sessions(1, calls), "ten": claude_sessions(10, calls)}
+    runs |= {fault: claude_sessions(1, calls, fault) for fault in get_args(CacheFault)}
+    contestants = {("tokenising", "one"): _timed(bench, "long_runs", "tokenise", calls, count=calls)}
+    for name, exchanges in runs.items():
+        run = write_run(store / name.replace(" ", "-"), exchanges)
+        contestants["show", name] = bench.agtrace("show", run, prints="--drop-tools unused")
+        contestants["whatif", name] = bench.agtrace("whatif", run, *changes, prints="the same replies")
     results = bench.race(contestants, rounds=3)
     shutil.rmtree(store)
+    tokenising = results["tokenising", "one"].reported()
     for command in ("show", "whatif"):
-        title, ours = f"`{command}` on a {calls}-call Claude session", results[command, 1].cpu
-        yield times(title, ours, "ctok on its text", results["tokenising", 1].reported(), 3)
-        yield growth("on ten such sessions in one run", results[command, 10].cpu, calls, ours, 10)
+        title, ours = f"`{command}` on a {calls}-call Claude session", results[command, "one"].cpu
+        yield times(title, ours, "ctok on its text", tokenising, 3)
+        for fault in get_args(CacheFault):
+            yield times(
+                f"the same with {fault}", results[command, fault].cpu, "ctok on its text", tokenising, 3
+            )
+        yield growth("on ten such sessions in one run", results[command, "ten"].cpu, calls, ours, 10)
 
 
 def readers(bench: Bench) -> Iterator[Line]:
