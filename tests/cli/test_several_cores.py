@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from agtrace.cassettes.sources import text_id
-from benchmarks.speed.long_runs import write_drift
+from benchmarks.speed.long_runs import claude_sessions, write_drift, write_run
 from benchmarks.speed.task_runs import write_pair
 from benchmarks.speed.workloads import prose
 
@@ -109,6 +109,15 @@ def test_one_long_conversation_is_diffed_against_its_drift(tmp_path, is_cut_alik
     recorded.rename(recorded.with_name("plain"))
     found = json.loads(on_one_and_two_cores(tmp_path / "cassettes", "diff")[1])
     assert [cause["kind"] for cause in found["causes"]] == ["instructions"]
+
+
+def test_savings_are_priced_the_same_on_any_number_of_cores(tmp_path):
+    run = write_run(tmp_path / "run", claude_sessions(1, 60, "a timestamp"))
+    forked, status, text = on_cores(1, tmp_path, "show", run, "--json")
+    assert (forked, status) == (False, 0)
+    assert sum(bool(saving["cost"]) for saving in json.loads(text)["runs"][0]["savings"]) >= 3
+    for cores in (2, 4):
+        assert on_cores(cores, tmp_path, "show", run, "--json") == (True, 0, text)
 
 
 def test_a_lone_conversation_is_not_read_ahead_of_a_much_shorter_one(tmp_path):

@@ -59,6 +59,7 @@ class ChangePricer:
         ends = [len(changes) * (number + 1) // processes for number in range(processes)]
         *others, last = (changes[start:end] for start, end in pairwise([0, *ends]))
         with contextlib.ExitStack() as stack:
+            # `map` puts off the work until the forked process asks for its result.
             forks = [ForkedIterator(map(self._spending, [share])) for share in others]
             for forked in forks:
                 stack.callback(forked.close)
@@ -66,13 +67,19 @@ class ChangePricer:
             return [*chain.from_iterable(map(next, forks)), *of_last]
 
     def _spending(self, changes: Sequence[WhatIf], observe: Observer | None = None) -> list[CostOfCalls]:
-        run, recorded_bills = self._run, RecordedBills(self._prices)
+        run, prices = self._run, self._prices
         sources = read_sources(run) if any(one.drop_text for one in changes) else {}
         editors = [CallEditor(one, self._called, sources) for one in changes]
         observed = len(changes) - 1 if observe else -1
+        shared = RecordedBills(prices)  # but a change that drops calls must not see what those cached
         pricers = [
-            CallPricer(self._prices, "drift", recorded_bills, predicts=not self._all_billed or at == observed)
-            for at in range(len(changes))
+            CallPricer(
+                prices,
+                "drift",
+                RecordedBills(prices) if one.drop_repeats else shared,
+                predicts=not self._all_billed or at == observed,
+            )
+            for at, one in enumerate(changes)
         ]
         totals = [CostOfCalls() for _ in changes]
         for sample in run.cassettes:

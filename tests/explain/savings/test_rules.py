@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from agtrace.billing.prices import Prices
 from agtrace.cassettes.run import Run
 from agtrace.explain.run import totals
 from agtrace.explain.savings.finder import find_savings
+from agtrace.explain.whatif.options import WhatIf
 from agtrace.explain.whatif.pricing import ChangePricer
 from tests.explain.runs import program_run
 from tests.explain.savings.apis import (
@@ -387,6 +389,15 @@ def test_a_request_that_is_paid_for_again(check):
     first, second, third = conversation(3)
     saving = check("repeated_requests", [first, second, first, third], [first, second, third])
     assert saving.evidence == ("the first is call 3",)
+
+
+def test_dropping_repeats_that_kept_the_cache_warm_has_one_price_whatever_is_priced_with_it(tmp_path):
+    run = billed_run(tmp_path, "anthropic", [Request([text], pause=200) for text in "aabbc"])
+    changes = [WhatIf.of(drop_repeats=True), WhatIf.of(trim_results=20)]
+    dropped, _ = ChangePricer(run, Prices.load(), [], all_billed=True).spending(changes)
+    assert dropped.known_cost == pytest.approx(
+        printed_json("whatif", run.path, "--drop-repeats")["a"]["cost"]
+    )
 
 
 def test_a_model_with_no_price_still_gets_its_findings(tmp_path):
