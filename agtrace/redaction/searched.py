@@ -6,6 +6,7 @@ from agtrace.cassettes.repeats import changed_ranges
 _SHORTEST_BYTES = 1024
 _LONG_BYTES = 2**14
 """Only for a request this long does it pay to look for its own conversation."""
+_CONTEXT_BYTES = 2**13
 
 
 class SearchedPrompts:
@@ -27,10 +28,18 @@ class SearchedPrompts:
         earlier = self._short if len(prompt) < _LONG_BYTES else self._long.likest(prompt) or b""
         if min(len(prompt), len(earlier)) < _SHORTEST_BYTES:
             return prompt
-        return b"\n".join([_widened(prompt, *changed) for changed in changed_ranges(prompt, earlier)])
+        ranges = [_widened(prompt, *changed) for changed in changed_ranges(prompt, earlier)]
+        (start, first_end), (last_start, end) = ranges[0], ranges[-1]
+        if last_start <= first_end:
+            return prompt[start:end]
+        return b"%b\n%b" % (prompt[start:first_end], prompt[last_start:end])
 
 
-def _widened(prompt: bytes, start: int, end: int) -> bytes:
-    """Return a range up to the nearest spaces, and past a name, so that no value is cut."""
+def _widened(prompt: bytes, start: int, end: int) -> tuple[int, int]:
+    """Return a range with the message around each end, which may hold the name of a list that has grown."""
+    earliest, latest = max(0, start - _CONTEXT_BYTES), end + _CONTEXT_BYTES
+    start, following = max(earliest, prompt.rfind(b'{"', earliest, start)), prompt.find(b'{"', end, latest)
+    end = latest if following < 0 else following
+    # Go on to the nearest spaces, and past a name, so that no value is cut.
     start, end = prompt.rfind(b" ", 0, max(0, start - 64)) + 1, prompt.find(b" ", end + 64)
-    return prompt[start:] if end < 0 else prompt[start:end]
+    return start, len(prompt) if end < 0 else end

@@ -512,6 +512,22 @@ def test_a_conversation_whose_start_changes_loses_a_new_secret_wherever_it_appea
         assert sent.request_body.count(b"agtrace-redacted") == turn % 2
 
 
+@pytest.mark.parametrize("is_text", [False, True])
+@pytest.mark.parametrize("has_timestamp", [False, True])
+def test_a_key_that_is_added_to_a_list_far_from_its_name_goes(is_text, has_timestamp):
+    chance, redactor = random.Random(0), Redactor()
+    history = ["".join(f"Line {line} of {number}. " for line in range(60)) for number in range(40)]
+    keys = ["".join(chance.choices(string.ascii_letters + string.digits, k=40)) for _ in range(30)]
+    for turn in range(1, len(keys) + 1):
+        given = {"api_keys": keys[:turn]}
+        use = {"type": "tool_use", "id": "1", "input": json.dumps(given) if is_text else given}
+        texts = [f"It is {turn * has_timestamp} o'clock.", *history]
+        messages = [*({"role": "user", "content": text} for text in texts), {"content": [use]}]
+        body = json.dumps({"model": "m", "messages": messages}).encode()
+        redactor.request(sent := Exchange("POST", CHAT, {}, body))
+        assert [key for key in keys if key.encode() in sent.request_body] == []
+
+
 def test_removing_mcp_settings_rounds_no_number():
     body = b'{"model":"m","input":"a","n":[%d,0.10000000000000000001],'
     body += b'"tools":[{"type":"mcp","authorization":"%b"}]}'
