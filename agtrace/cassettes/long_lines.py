@@ -88,16 +88,15 @@ def _converted(
         return [convert(given)]
     # A comma is never a part of an escape or of a longer character, so both texts can be cut there.
     moved = start + repeat.shift
-    first = text.find(b",", moved + repeat.start) - moved if repeat.start or repeat.shift else 0
-    last = text.rfind(b",", moved + repeat.start, moved + repeat.end) - moved
+    in_text = moved + repeat.start, moved + repeat.end
+    if (last := text.rfind(b",", *in_text)) < 0:
+        return [convert(given)]
+    first = text.find(b",", *in_text) if repeat.start or repeat.shift else start
     if 2 * (last - first) <= len(earlier.given):
         return [convert(given)]
-    dropped, kept = (
-        len(convert(earlier.given[:first])),
-        len(earlier.result) - len(convert(earlier.given[last:])),
-    )
-    before, after = given[: first + repeat.shift], given[last + repeat.shift :]
-    return [convert(before), earlier.result[dropped:kept], convert(after)]
+    old_start, old_end = convert(earlier.given[: first - moved]), convert(earlier.given[last - moved :])
+    kept = earlier.result[len(old_start) : len(earlier.result) - len(old_end)]
+    return [convert(given[: first - start]), kept, convert(given[last - start :])]
 
 
 def _escaped(body: memoryview) -> bytes:

@@ -46,9 +46,10 @@ def changed_range(text: bytes, earlier: bytes) -> tuple[int, int]:
 
 
 def repeated_middle(text: bytes, start: int, end: int, earlier: bytes | memoryview) -> Repeat | None:
-    """Return the stretch around the earlier text's middle that `text[start:end]` has too, if it is most.
+    """Return the stretch around the earlier text's middle that `text[start:end]` has too.
 
-    It starts later than the text does where a timestamp has changed, or where old turns were dropped.
+    That must be at least half of the earlier text. It leaves out the start where a timestamp has changed, or
+    where old turns were dropped.
     """
     view, middle = memoryview(earlier), len(earlier) // 2
     if (same := repeated_start(text, start, view[: end - start])) >= middle:

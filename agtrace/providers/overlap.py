@@ -6,12 +6,9 @@ from collections.abc import Sequence
 _CONTEXT = 16
 
 
-def common_prefix(a: Sequence[object], b: Sequence[object], *, same: int = 0) -> int:
-    """Return how many characters, or other items, both start with. They must be of one type.
-
-    `same` is how many are already known to be the same.
-    """
-    most = min(len(a), len(b))
+def common_prefix(a: Sequence[object], b: Sequence[object]) -> int:
+    """Return how many characters, or other items, both start with. They must be of one type."""
+    same, most = 0, min(len(a), len(b))
     while same < most:
         middle = (same + most + 1) // 2
         same, most = (middle, most) if a[same:middle] == b[same:middle] else (same, middle - 1)

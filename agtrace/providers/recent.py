@@ -1,6 +1,6 @@
 """This module reads only what is new in a request, since an agent sends its conversation on every turn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from operator import is_
@@ -66,42 +66,30 @@ def _read_after(earlier: _Conversation, api: Api, request: Json) -> Prompt | Non
     """Return the prompt with the earlier messages that it repeats, or None if it must be read whole."""
     field, old_items = api.messages_field, earlier.items
     items = array(request.get(field))
-
-    def read(some: Sequence[Any]) -> Prompt:
-        return api.prompt({field: some})
-
     if not (first := _first_shared(items, old_items)):
         return None
     at, old_at = first
     shared = sum(takewhile(bool, map(is_, items[at:], old_items[old_at:])))
-    # Each end is read with a shared item, since an item may join or replace those before it.
-    old_end = read(old_items[old_at + shared - 1 :]).messages
+    # Both ends are read from the last shared item, since an item may join or replace those before it.
+    old_end = _read(api, old_items[old_at + shared - 1 :]).messages
     prompt = api.prompt(request | {field: items[at + shared - 1 :]})
     if not old_end or old_end[:1] != prompt.messages[:1]:
         return None
-    start, end, opening = 0, len(earlier.messages) - len(old_end) + 1, Prompt()
+    old_opening = opening = Prompt()
     if at or old_at:
-        # The first shared item may join those before it, so its message is read again.
-        if (length := _items_of_a_message(items[at : at + shared], read)) is None:
+        # The first shared item may join those before it, so its whole message is read with them.
+        if not (length := _items_in_first_message(api, items[at : at + shared])):
             return None
-        old_opening, opening = read(old_items[: old_at + length]), read(items[: at + length])
-        start = len(old_opening.messages)
-        if start > end or earlier.messages[:start] != old_opening.messages:
-            return None
-    shift, skipped = len(opening.messages) - start, len(opening.messages) - start + end - 1
-    prompt.messages[:1] = [*opening.messages, *earlier.messages[start:end]]
-    prompt.partial |= opening.partial
-    prompt.marks = [
-        *(placed for placed in prompt.marks if placed.section != "messages"),
-        *opening.marks,
-        *(
-            placed._replace(message=placed.message + shift)
-            for placed in earlier.marks
-            if placed.section == "messages" and start <= placed.message < end
-        ),
-        *(placed._replace(message=placed.message + skipped) for placed in prompt.marks if placed.message),
-    ]
+        old_opening, opening = _read(api, old_items[: old_at + length]), _read(api, items[: at + length])
+    kept = range(len(old_opening.messages), len(earlier.messages) - len(old_end) + 1)
+    if kept.start > kept.stop or earlier.messages[: kept.start] != old_opening.messages:
+        return None
+    _put_in_front(prompt, opening, earlier, kept)
     return prompt
+
+
+def _read(api: Api, items: Sequence[Any]) -> Prompt:
+    return api.prompt({api.messages_field: items})
 
 
 def _first_shared(items: Sequence[Any], old_items: Sequence[Any]) -> tuple[int, int] | None:
@@ -113,7 +101,27 @@ def _first_shared(items: Sequence[Any], old_items: Sequence[Any]) -> tuple[int, 
     return next(((at, old_at) for at, old_at in found if old_at is not None), None)
 
 
-def _items_of_a_message(items: Sequence[Any], read: Callable[[Sequence[Any]], Prompt]) -> int | None:
-    """Return how many of the first items come before one that opens a second message, if one soon does."""
+def _items_in_first_message(api: Api, items: Sequence[Any]) -> int:
+    """Return how many items make up the first message, or 0 if a second does not follow soon."""
     lengths = range(1, min(len(items), _MOST_ITEMS_IN_A_MESSAGE))
-    return next((length for length in lengths if len(read(items[: length + 1]).messages) > 1), None)
+    return next((length for length in lengths if len(_read(api, items[: length + 1]).messages) > 1), 0)
+
+
+def _put_in_front(prompt: Prompt, opening: Prompt, earlier: _Conversation, kept: range) -> None:
+    """Replace the prompt's first message with the opening and then the kept messages, which end with it."""
+    in_front = [*opening.messages, *earlier.messages[kept.start : kept.stop]]
+    kept_marks = (
+        placed for placed in earlier.marks if placed.section == "messages" and placed.message in kept
+    )
+    prompt.messages[:1] = in_front
+    prompt.partial |= opening.partial
+    prompt.marks = [
+        *(placed for placed in prompt.marks if placed.section != "messages"),
+        *opening.marks,
+        *(_moved(placed, len(opening.messages) - kept.start) for placed in kept_marks),
+        *(_moved(placed, len(in_front) - 1) for placed in prompt.marks if placed.message),
+    ]
+
+
+def _moved(placed: PlacedMark, messages: int) -> PlacedMark:
+    return placed._replace(message=placed.message + messages)

@@ -151,8 +151,12 @@ class History:
             return Overlap(shared, settings)
         changed = None
         if finds_change:
-            changes = [(one.kept_tokens, _lost_to(one, request, shared)) for one in found]
-            _, changed = max(changes, key=lambda pair: pair[0] + (pair[1].tokens if pair[1] else 0))
+            misses = [_miss_after(one, request, shared) for one in found]
+            in_common = [
+                one.kept_tokens + (miss.tokens if miss else 0)
+                for one, miss in zip(found, misses, strict=True)
+            ]
+            changed = misses[in_common.index(max(in_common))]
         longest = max(found, key=lambda one: one.kept_tokens)
         return Overlap(shared, settings, longest.other, longest.kept_tokens, changed)
 
@@ -165,7 +169,7 @@ class _Difference(NamedTuple):
     other_piece: int
     """The indexes of the two pieces that differ."""
     at: int
-    """How many characters their texts start with."""
+    """How many of their first characters are the same."""
     kept_tokens: int
     """The tokens before that place."""
 
@@ -196,7 +200,7 @@ def _tokens_in(piece: Piece, characters: int) -> int:
     return round(characters * (piece.tokens / max(1, len(piece.text))))
 
 
-def _lost_to(difference: _Difference, request: CacheRequest, shared: int) -> CacheMiss | None:
+def _miss_after(difference: _Difference, request: CacheRequest, shared: int) -> CacheMiss | None:
     """Return the unchanged text that comes after a difference, if there is enough of it to report."""
     other, index, other_index, at, kept_tokens = difference
     pieces, earlier = request.call.pieces, set(other.pieces[other_index:])

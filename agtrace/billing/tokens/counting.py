@@ -31,7 +31,7 @@ class _Conversation(NamedTuple):
     """A _Conversation is a prompt's messages, with any that the server keeps."""
 
     system: list[Message]
-    """Those that open it. They are counted apart, so that a timestamp in one changes nothing in `turns`."""
+    """The first few, if they are system messages. A timestamp in one then changes nothing in `turns`."""
     turns: Transcript
 
 
@@ -114,7 +114,8 @@ class CallCounter:
     def __init__(self, *, counted: bool = True, of_originals: "CallCounter | None" = None) -> None:
         self._counted, self._conversations = counted, _Conversations()
         self._of_originals = of_originals
-        self._last_whole: tuple[list[Message], _Conversation] | None = None
+        self._last_messages: list[Message] = []
+        self._last_conversation: _Conversation | None = None
 
     def count_all(self, exchanges: Iterable[Exchange]) -> Iterator[CountedCall]:
         """Yield the model calls among the exchanges, each with its pieces."""
@@ -124,20 +125,22 @@ class CallCounter:
         """Return the call with its pieces."""
         model, family = model_and_family(call, counted=self._counted)
         conversations, prompt = self._conversations, call.prompt_as_read
-        original = self._of_originals._last_whole if self._of_originals else None
         if prompt.continues:
             conversation = conversations.continued(prompt, model, family)
-        elif original and original[0] is prompt.messages:
-            conversation = original[1]
+        elif self._of_originals and (counted := self._of_originals._just_counted(prompt.messages)):
+            conversation = counted
         else:
             conversation = conversations.sent_whole(prompt, model, family, len(call.exchange.request_body))
-            self._last_whole = prompt.messages, conversation
+            self._last_messages, self._last_conversation = prompt.messages, conversation
         if kept := call.kept_turn:
             conversations.keep(conversation, kept, call.reply.id, prompt.kept_as)
         return CountedCall(call, conversation)
 
+    def _just_counted(self, messages: list[Message]) -> _Conversation | None:
+        return self._last_conversation if messages is self._last_messages else None
 
-def _telltale(message: Message) -> tuple[str, ...]:
+
+def _text_and_ids(message: Message) -> tuple[str, ...]:
     """Return what tells a message from another conversation's: its first text, and its tool calls' ids."""
     return *texts_in(message.blocks)[:1], *(block.id for block in message.blocks if type(block) is ToolUse)
 
@@ -164,9 +167,11 @@ class _Conversations:
 
     def sent_whole(self, prompt: Prompt, model: str, family: Family, request_bytes: int) -> _Conversation:
         """Return the prompt's messages. An agent sends most of them again on every turn."""
-        system = list(takewhile(lambda message: message.role == "system", prompt.messages))
+        system = list(
+            takewhile(lambda message: message.role == "system", prompt.messages[:_OPENING_MESSAGES])
+        )
         messages = prompt.messages[len(system) :]
-        key = hash((model, family, *map(_telltale, messages[:_OPENING_MESSAGES])))
+        key = hash((model, family, *map(_text_and_ids, messages[:_OPENING_MESSAGES])))
         earlier, _ = self._sent.get(key) or (Transcript(model, family), 0)
         if (start := messages[: len(earlier.history)]) == earlier.history:
             # The next call shares these very objects, and comparing an object with itself takes no time.

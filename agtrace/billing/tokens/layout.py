@@ -93,7 +93,7 @@ def append_block(
 
 
 class _Prefixes(Sequence[int]):
-    """_Prefixes are those of a prompt's head, then its messages' XOR a salt, worked out when asked for."""
+    """_Prefixes are the hashes of a prompt's prefixes. A message's is salted only when it is asked for."""
 
     def __init__(self, head: list[int], of_messages: "array[int]", length: int, salt: int) -> None:
         self._head, self._of_messages, self._length, self._salt = head, of_messages, length, salt

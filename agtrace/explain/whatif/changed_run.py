@@ -29,7 +29,6 @@ from agtrace.explain.whatif.options import WhatIf
 from agtrace.providers.batches import submitted_url
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Prompt
-from agtrace.providers.recent import RecentRequests
 from agtrace.providers.registry import call_of, calls_in
 from agtrace.providers.writing import request_with
 from agtrace.scratch import scratch_folder
@@ -161,14 +160,13 @@ class _RunWriter:
                 journal.write(exact_json.dumps(asdict(replace(record, lengths=own))) + b"\n")
 
     def _write_cassette(self, path: Path, samples: list[str]) -> int:
-        length, lines, recent = 0, LineWriter(), RecentRequests()
+        length, lines = 0, LineWriter()
         with path.open("wb") as cassette:
             cassette.write(HEADER)
             for sample in samples:
                 for exchange in self._run.exchanges(sample):
+                    # It is read whole, since `request_with` needs objects that no other request shares.
                     call, drifted = call_of(exchange), as_drifted(exchange, self._run.replies)
-                    if call:
-                        call.recent = recent
                     if call and self._editor.drops(sample, call):
                         self._changed_calls += 1
                         continue

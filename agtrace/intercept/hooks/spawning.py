@@ -139,7 +139,7 @@ def _is_forked(process: Any) -> bool:
 def _prepare_to_fork() -> None:
     from agtrace.errors import AgtraceError
 
-    with contextlib.suppress(AgtraceError):  # the child's first request meets it again, if it makes one
+    with contextlib.suppress(AgtraceError, OSError):  # the child's first request meets it again
         if session := scope.current():
             session.prepare_to_fork()
 
