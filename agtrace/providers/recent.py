@@ -1,9 +1,9 @@
 """This module reads only what is new in a request, since an agent sends its conversation on every turn."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count, takewhile
-from operator import is_
+from itertools import count
 from typing import Any
 
 from agtrace.cassettes.json_values import Json, array, obj, parse
@@ -69,7 +69,8 @@ def _read_after(earlier: _Conversation, api: Api, request: Json) -> Prompt | Non
     if not (first := _first_shared(items, old_items)):
         return None
     at, old_at = first
-    shared = sum(takewhile(bool, map(is_, items[at:], old_items[old_at:])))
+    offsets = range(min(len(items) - at, len(old_items) - old_at))
+    shared = bisect_left(offsets, True, key=lambda n: not _is_shared(items[at + n], old_items[old_at + n]))
     # Both ends are read from the last shared item, since an item may join or replace those before it.
     old_end = _read(api, old_items[old_at + shared - 1 :]).messages
     prompt = api.prompt(request | {field: items[at + shared - 1 :]})
@@ -92,9 +93,14 @@ def _read(api: Api, items: Sequence[Any]) -> Prompt:
     return api.prompt({api.messages_field: items})
 
 
+def _is_shared(item: Any, old_item: Any) -> bool:
+    """Return whether `parsed_like` took an item from the earlier request. It takes one unbroken stretch."""
+    return item is old_item and type(item) is dict  # Python may share any small number
+
+
 def _first_shared(items: Sequence[Any], old_items: Sequence[Any]) -> tuple[int, int] | None:
     """Return the position in each list of the first object that both hold."""
-    if items and old_items and items[0] is old_items[0]:
+    if items and old_items and _is_shared(items[0], old_items[0]):
         return 0, 0
     old_positions = dict(zip(map(id, old_items), count()))
     found = ((at, old_positions.get(id(item))) for at, item in enumerate(items) if type(item) is dict)

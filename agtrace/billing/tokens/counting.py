@@ -38,13 +38,9 @@ class _Conversation(NamedTuple):
 class CountedCall(Call):
     """A CountedCall is a call with its prompt cut into pieces, whose tokens come from the request alone."""
 
-    def __init__(self, call: Call, conversation: _Conversation) -> None:
+    def __init__(self, call: Call, opening: Transcript, turns: Transcript) -> None:
         vars(self).update(vars(call), recent=None)  # so that a call that is kept keeps no others
-        turns = conversation.turns
         prompt, family = call.prompt, turns.family
-        opening = Transcript(turns.model, family)
-        instructions = [Message("system", prompt.instructions)] if prompt.instructions else []
-        opening.extend(instructions + conversation.system)
         declared = declared_pieces(prompt, family, turns.answers)
         pieces = [*declared, *opening.pieces, *turns.pieces]
         tokens = sum(piece.tokens for piece in declared) + opening.piece_tokens + turns.piece_tokens
@@ -114,6 +110,7 @@ class CallCounter:
     def __init__(self, *, counted: bool = True, of_originals: "CallCounter | None" = None) -> None:
         self._counted, self._conversations = counted, _Conversations()
         self._of_originals = of_originals
+        self._last_opening: Transcript | None = None
         self._last_messages: list[Message] = []
         self._last_conversation: _Conversation | None = None
 
@@ -134,7 +131,16 @@ class CallCounter:
             self._last_messages, self._last_conversation = prompt.messages, conversation
         if kept := call.kept_turn:
             conversations.keep(conversation, kept, call.reply.id, prompt.kept_as)
-        return CountedCall(call, conversation)
+        instructions = [Message("system", prompt.instructions)] if prompt.instructions else []
+        opening = self._opening(instructions + conversation.system, model, family)
+        return CountedCall(call, opening, conversation.turns)
+
+    def _opening(self, messages: list[Message], model: str, family: Family) -> Transcript:
+        opening = self._last_opening
+        if not opening or (opening.history, opening.model, opening.family) != (messages, model, family):
+            opening = self._last_opening = Transcript(model, family)
+            opening.extend(messages)
+        return opening
 
     def _just_counted(self, messages: list[Message]) -> _Conversation | None:
         return self._last_conversation if messages is self._last_messages else None

@@ -96,17 +96,17 @@ class _Prefixes(Sequence[int]):
     """_Prefixes are the hashes of a prompt's prefixes. A message's is salted only when it is asked for."""
 
     def __init__(self, head: list[int], of_messages: "array[int]", length: int, salt: int) -> None:
-        self._head, self._of_messages, self._length, self._salt = head, of_messages, length, salt
+        self._head, self._of_messages, self._positions, self._salt = head, of_messages, range(length), salt
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._positions)
 
     @overload
     def __getitem__(self, index: int) -> int: ...
     @overload
     def __getitem__(self, index: slice) -> list[int]: ...
     def __getitem__(self, index: int | slice) -> int | list[int]:
-        head, salt, at = self._head, self._salt, range(self._length)[index]
+        head, salt, at = self._head, self._salt, self._positions[index]
         if isinstance(at, int):
             return head[at] if at < len(head) else self._of_messages[at - len(head)] ^ salt
         later = self._of_messages[max(0, at.start - len(head)) : max(0, at.stop - len(head))]
