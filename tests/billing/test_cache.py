@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agtrace.billing.cache.history import PrefixTable
 from agtrace.billing.cache.rules import rules_for
 from agtrace.billing.cache.simulator import CacheSimulator
 from agtrace.billing.tokens.counting import count_calls
@@ -346,3 +347,14 @@ def test_nine_in_ten_real_warm_reads_of_counted_prompts_are_within_a_tenth(share
     warm = [right for right, case in scores["explicit", "warm reads"] if case.well_counted]
     assert len(warm) >= 9 and sum(warm) >= 0.9 * len(warm)
     assert all(right for right, _ in scores["explicit", "no read"])
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.text("ab", min_size=1, max_size=6)), max_size=12))
+def test_each_prefix_has_the_value_of_the_last_prompt_that_began_with_it(edits):
+    table, expected, prompt = PrefixTable(), {}, ""
+    for number, (dropped, added) in enumerate(edits):
+        prompt = prompt[: max(0, len(prompt) - dropped)] + added
+        prefixes = [hash(prompt[:end]) for end in range(1, len(prompt) + 1)]
+        table.set_prefixes(prefixes, number)
+        expected |= dict.fromkeys(prefixes, number)
+        assert {prefix: table.get(prefix) for prefix in expected} == expected

@@ -144,6 +144,29 @@ def test_a_chain_is_followed_along_its_branches_without_earlier_instructions():
     assert (last.messages, last.estimated) == (4, False)
 
 
+def test_every_branch_of_a_chain_has_the_prefixes_of_the_same_prompt_sent_whole():
+    prompts = {None: []}
+    chain = [("a", None), ("b", "a"), ("c", "b"), ("d", "a"), ("e", "c"), ("f", "d"), ("g", "a")]
+    exchanges, whole = [], []
+    for reply_id, previous in chain:
+        new = [*([] if previous else [wire.system("Be brief.")]), wire.user(f"Question {reply_id}")]
+        exchanges.append(turn(reply_id, previous, new))
+        whole.append(wire.call(wire.RESPONSES, {"model": "gpt-4.1", "input": prompts[previous] + new}))
+        prompts[reply_id] = [*prompts[previous], *new, wire.assistant(f"Answer {reply_id}")]
+    assert [call.layout.prefixes for call in count_calls(exchanges)] == [
+        call.layout.prefixes for call in whole
+    ]
+
+
+def test_a_timestamp_in_the_system_message_has_no_turn_counted_again():
+    turns = [wire.user(f"Turn {number}") for number in range(8)]
+    requests = ({"model": "gpt-4o", "messages": [wire.system(f"It is {n}:00."), *turns[:n]]} for n in (7, 8))
+    first, second = count_calls(wire.exchange(wire.CHAT, request) for request in requests)
+    assert second.pieces[0].text == "It is 8:00."
+    assert [second.pieces[index] is first.pieces[index] for index in range(1, 8)] == [True] * 7
+    assert set(first.layout.prefixes).isdisjoint(second.layout.prefixes)
+
+
 def test_a_chain_that_starts_elsewhere_stays_estimated():
     assert [call.estimated for call in count_calls([turn("b", "a", "Two"), turn("c", "b", "Three")])] == [
         True,

@@ -54,7 +54,7 @@ class PrefixTable(Generic[V]):
             shared[0] = value
             self._new.update(zip(prefixes[same:], repeat(shared)))
         else:
-            self.set(prefixes[:], value)
+            self.set(prefixes, value)
         self._last_prefixes = prefixes
 
 

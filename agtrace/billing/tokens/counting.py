@@ -146,9 +146,12 @@ class CallCounter:
         return self._last_conversation if messages is self._last_messages else None
 
 
-def _text_and_ids(message: Message) -> tuple[str, ...]:
-    """Return what tells a message from another conversation's: its first text, and its tool calls' ids."""
-    return *texts_in(message.blocks)[:1], *(block.id for block in message.blocks if type(block) is ToolUse)
+def _texts_and_ids(messages: list[Message]) -> Iterator[str]:
+    """Yield what tells messages from those of another conversation: their first texts and tool calls' ids."""
+    for message in messages:
+        yield from texts_in(message.blocks)[:1]
+        if message.blocks and type(last := message.blocks[-1]) is ToolUse:
+            yield last.id
 
 
 class _Conversations:
@@ -177,7 +180,7 @@ class _Conversations:
             takewhile(lambda message: message.role == "system", prompt.messages[:_OPENING_MESSAGES])
         )
         messages = prompt.messages[len(system) :]
-        key = hash((model, family, *map(_text_and_ids, messages[:_OPENING_MESSAGES])))
+        key = hash((model, family, *_texts_and_ids(messages[:_OPENING_MESSAGES])))
         earlier, _ = self._sent.get(key) or (Transcript(model, family), 0)
         if (start := messages[: len(earlier.history)]) == earlier.history:
             # The next call shares these very objects, and comparing an object with itself takes no time.

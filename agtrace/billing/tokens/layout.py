@@ -1,11 +1,12 @@
 """This module lays a counted prompt out in content blocks, which is how a prompt cache sees it."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple
 
 from agtrace.billing.tokens.pieces import Piece
 from agtrace.cassettes.json_values import compact
@@ -37,6 +38,7 @@ class PromptBlock(NamedTuple):
         return self.piece_tokens + self.framing
 
 
+_REMEMBERED_SALTS = 8
 _FLAT_BLOCKS = frozenset({Text, ToolUse, Reasoning})
 _START = PromptBlock("tools", object, 0, 0, 0, 0, 0)
 
@@ -56,6 +58,8 @@ class Blocks:
     each: list[PromptBlock] = field(default_factory=list)
     prefixes: "array[int]" = field(default_factory=lambda: array("q"))
     identities: "array[int]" = field(default_factory=lambda: array("q"))
+    _salted: "dict[int, array[int]]" = field(default_factory=dict)
+    """The last result of `salted_prefixes` for a few salts. Copies share it, since they start alike."""
 
     @property
     def last(self) -> PromptBlock:
@@ -68,9 +72,19 @@ class Blocks:
         self.prefixes.append(block.prefix)
         self.identities.append(block.identity)
 
+    def salted_prefixes(self, salt: int, end: int) -> "array[int]":
+        """Return the first prefixes, each XOR the salt. What the last prompt had is not worked out again."""
+        if len(self._salted) > _REMEMBERED_SALTS:
+            self._salted.clear()
+        known, prefixes = self._salted.get(salt, array("q")), self.prefixes
+        if (same := min(len(known), end)) and known[same - 1] ^ salt != prefixes[same - 1]:
+            same = bisect_left(range(same), True, key=lambda at: known[at] ^ salt != prefixes[at])
+        self._salted[salt] = known[:same] + array("q", [prefix ^ salt for prefix in prefixes[same:end]])
+        return self._salted[salt]
+
     def copy(self) -> "Blocks":
         """Return blocks that can be added to without changing these."""
-        return Blocks(self.each[:], self.prefixes[:], self.identities[:])
+        return Blocks(self.each[:], self.prefixes[:], self.identities[:], self._salted)
 
 
 def append_block(
@@ -90,27 +104,6 @@ def append_block(
     tokens = last.piece_tokens + sum(piece.tokens for piece in pieces[last.pieces : end])
     prefix = hash((last.prefix, identity))
     blocks.append(PromptBlock(role, type(block), identity, prefix, end, tokens, framing, starts_message))
-
-
-class _Prefixes(Sequence[int]):
-    """_Prefixes are the hashes of a prompt's prefixes. A message's is salted only when it is asked for."""
-
-    def __init__(self, head: list[int], of_messages: "array[int]", length: int, salt: int) -> None:
-        self._head, self._of_messages, self._positions, self._salt = head, of_messages, range(length), salt
-
-    def __len__(self) -> int:
-        return len(self._positions)
-
-    @overload
-    def __getitem__(self, index: int) -> int: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[int]: ...
-    def __getitem__(self, index: int | slice) -> int | list[int]:
-        head, salt, at = self._head, self._salt, self._positions[index]
-        if isinstance(at, int):
-            return head[at] if at < len(head) else self._of_messages[at - len(head)] ^ salt
-        later = self._of_messages[max(0, at.start - len(head)) : max(0, at.stop - len(head))]
-        return head[at.start : at.stop] + [prefix ^ salt for prefix in later]
 
 
 class BlockLayout:
@@ -167,14 +160,14 @@ class BlockLayout:
         return self._after_base(self._messages.each[index - len(self._head.each)])
 
     @cached_property
-    def prefixes(self) -> Sequence[int]:
+    def prefixes(self) -> "array[int]":
         """Return every block's `prefix`, much faster than looking each block up."""
         return self.salted_prefixes(0)
 
-    def salted_prefixes(self, salt: int) -> Sequence[int]:
+    def salted_prefixes(self, salt: int) -> "array[int]":
         """Return every block's `prefix` XOR the salt, which stands for whatever else a cache is keyed by."""
-        head = [prefix ^ salt for prefix in self._head.prefixes]
-        return _Prefixes(head, self._messages.prefixes, len(self), salt ^ hash((self._base.prefix,)))
+        head = array("q", [prefix ^ salt for prefix in self._head.prefixes])
+        return head + self._messages.salted_prefixes(salt ^ hash((self._base.prefix,)), self._message_blocks)
 
     @cached_property
     def identities(self) -> Sequence[int]:
