@@ -1,7 +1,7 @@
 """This module runs independent work on several cores, where that is safe.
 
 Work may run in a forked process, so it must change nothing that is needed later, and its results must pickle.
-Forking is safe only on Linux, with no other thread and in a process of our own, and is not done elsewhere.
+Only commands fork, on Linux and with no other thread. Elsewhere that is unsafe, so the work is done in turn.
 """
 
 import contextlib

@@ -45,6 +45,7 @@ _NO_MCP_STREAM = Exchange("GET", "", {}, b"", 405, "Method Not Allowed")
 """How an MCP server says that it offers no stream of notifications."""
 _NEEDED_TO_MATCH = ("agtrace.redaction.redactor",)
 _NEEDED_TO_WRITE = ("agtrace.recorder.writer", "agtrace.otel.tracing")
+"""The modules that a first request may import. A process that forks imports them for its children."""
 
 
 class Session(scope.Interceptor):
@@ -130,7 +131,7 @@ class Session(scope.Interceptor):
         return cls(plan, Path(scratch), is_owner=False)
 
     def prepare_to_fork(self) -> None:
-        registry.api_of("POST", "")
+        registry.api_of("POST", "")  # loads the APIs
         for module in _NEEDED_TO_WRITE if self._writes else _NEEDED_TO_MATCH:
             importlib.import_module(module)
         self.policy.prepare()

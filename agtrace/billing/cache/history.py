@@ -60,7 +60,7 @@ class PrefixTable(Generic[V]):
 
 def _goes_on(earlier: Sequence[int], prefixes: Sequence[int]) -> bool:
     """Return whether a prompt starts with the whole of an earlier one."""
-    return 0 < (blocks := len(earlier)) <= len(prefixes) and earlier[-1] == prefixes[blocks - 1]
+    return 0 < len(earlier) <= len(prefixes) and earlier[-1] == prefixes[len(earlier) - 1]
 
 
 def _shared_blocks(earlier: Sequence[int], prefixes: Sequence[int]) -> int:
@@ -125,7 +125,7 @@ class History:
         self._last_with_block.update(zip(identities[known:], repeat(shared)))
         self._recent.append(prompt)
 
-    def overlap(self, request: CacheRequest, *, finds_change: bool) -> Overlap:
+    def overlap(self, request: CacheRequest, *, finds_changes: bool) -> Overlap:
         """Return what a call's prompt has in common with those added so far.
 
         Finding `changed` means comparing the whole prompt with several others, so it is done only on request.
@@ -150,7 +150,7 @@ class History:
         if not found:
             return Overlap(shared, settings)
         changed = None
-        if finds_change:
+        if finds_changes:
             misses = [_miss_after(one, request, shared) for one in found]
             in_common = [
                 one.kept_tokens + (miss.tokens if miss else 0)

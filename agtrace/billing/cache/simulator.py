@@ -34,7 +34,7 @@ class CacheSimulator:
             return CachePrediction(stored)
         if not (request := self._request(call, scale)):
             return CachePrediction()
-        overlap = self._history.overlap(request, finds_change=self._finds_changes)
+        overlap = self._history.overlap(request, finds_changes=self._finds_changes)
         prediction = self._cache_for(request).send(request, overlap)
         self._history.add(request, prediction.read_tokens)
         misses = tuple([miss for miss in prediction.misses if miss.tokens >= FEWEST_MISSED])
@@ -44,7 +44,7 @@ class CacheSimulator:
         """Return the tokens that the call would read, without sending it."""
         if not (request := self._request(call, scale)):
             return 0
-        return self._cache_for(request).readable(request, self._history.overlap(request, finds_change=False))
+        return self._cache_for(request).readable(request, self._history.overlap(request, finds_changes=False))
 
     def assume_cached(self, call: CountedCall, tokens: int, scale: Scale = _AS_COUNTED) -> None:
         """Cache the first tokens of a call's prompt, as a call from outside the run would have."""
