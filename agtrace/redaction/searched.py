@@ -6,7 +6,6 @@ from agtrace.cassettes.repeats import changed_ranges
 _SHORTEST_BYTES = 1024
 _LONG_BYTES = 2**14
 """Only for a request this long does it pay to look for its own conversation."""
-_CONTEXT_BYTES = 2**13
 
 
 class SearchedPrompts:
@@ -37,9 +36,8 @@ class SearchedPrompts:
 
 def _widened(prompt: bytes, start: int, end: int) -> tuple[int, int]:
     """Return a range with the message around each end, which may hold the name of a list that has grown."""
-    earliest, latest = max(0, start - _CONTEXT_BYTES), end + _CONTEXT_BYTES
-    start, following = max(earliest, prompt.rfind(b'{"', earliest, start)), prompt.find(b'{"', end, latest)
-    end = latest if following < 0 else following
+    start, following = prompt.rfind(b'{"', 0, start), prompt.find(b'{"', end)
+    end = len(prompt) if following < 0 else following
     # Go on to the nearest spaces, and past a name, so that no value is cut.
     start, end = prompt.rfind(b" ", 0, max(0, start - 64)) + 1, prompt.find(b" ", end + 64)
     return start, len(prompt) if end < 0 else end

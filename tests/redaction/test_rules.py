@@ -517,8 +517,8 @@ def test_a_conversation_whose_start_changes_loses_a_new_secret_wherever_it_appea
 def test_a_key_that_is_added_to_a_list_far_from_its_name_goes(is_text, has_timestamp):
     chance, redactor = random.Random(0), Redactor()
     history = ["".join(f"Line {line} of {number}. " for line in range(60)) for number in range(40)]
-    keys = ["".join(chance.choices(string.ascii_letters + string.digits, k=40)) for _ in range(30)]
-    for turn in range(1, len(keys) + 1):
+    keys = ["".join(chance.choices(string.ascii_letters + string.digits, k=40)) for _ in range(400)]
+    for turn in (*range(1, 20), *range(390, 401)):
         given = {"api_keys": keys[:turn]}
         use = {"type": "tool_use", "id": "1", "input": json.dumps(given) if is_text else given}
         texts = [f"It is {turn * has_timestamp} o'clock.", *history]
