@@ -155,6 +155,8 @@ class Prompt:
     """Whether the tools came as `functions`, which OpenAI frames differently."""
     partial: bool = False
     """Whether the model sees something that the request does not hold."""
+    may_be_compacted: bool = field(default=False, repr=False, compare=False)
+    """Whether a summary may have taken the place of the request's first messages."""
     bare: bool = False
     """Whether the text goes to the model with no chat template around it."""
     token_ids: int = 0

@@ -27,6 +27,7 @@ class _Conversation:
     """The JSON that `messages` and `marks` were read from."""
     messages: Sequence[Message] = ()
     marks: Sequence[PlacedMark] = ()
+    may_be_compacted: bool = False
 
 
 class RecentRequests:
@@ -59,6 +60,7 @@ class RecentRequests:
         # Which message made a prompt partial is not known, so such a prompt is no help with the next.
         earlier.items = () if prompt.partial else array(request.get(api.messages_field))
         earlier.messages, earlier.marks = prompt.messages.copy(), prompt.marks.copy()
+        earlier.may_be_compacted = prompt.may_be_compacted
         return prompt
 
 
@@ -78,6 +80,8 @@ def _read_after(earlier: _Conversation, api: Api, request: Json) -> Prompt | Non
         return None
     old_opening = opening = Prompt()
     if at or old_at:
+        if earlier.may_be_compacted:  # its messages then do not start with its first items
+            return None
         # The first shared item may join those before it, so its whole message is read with them.
         if not (length := _items_in_first_message(api, items[at : at + shared])):
             return None
@@ -121,6 +125,7 @@ def _put_in_front(prompt: Prompt, opening: Prompt, earlier: _Conversation, kept:
     )
     prompt.messages[:1] = in_front
     prompt.partial |= opening.partial
+    prompt.may_be_compacted |= opening.may_be_compacted or earlier.may_be_compacted
     prompt.marks = [
         *(placed for placed in prompt.marks if placed.section != "messages"),
         *opening.marks,

@@ -100,8 +100,7 @@ def test_each_request_reads_as_it_does_alone_when_its_start_changes(url, history
     def numbered(number, choice):
         item = choices[choice % len(choices)]
         is_plain = type(item) is dict and "score" not in item
-        spelt = json.dumps(item if is_plain else choices[0]).replace("Short.", f"Summary {number}.")
-        return {"padding": f"{number:04} " * 200, **json.loads(spelt)}
+        return {"padding": f"{number:04} " * 200, **(item if is_plain else choices[0])}
 
     items, exchanges, start, end = list(map(numbered, range(40), history)), [], 0, 24
     for (time, opening), dropped, added in turns:

@@ -96,12 +96,13 @@ def read_prompt(request: Json) -> Prompt:
         return Prompt.of_plain_input([request.get("prompt")], settings)
     config, thinking = obj(request.get("output_config")), obj(request.get("thinking"))
     output = obj(obj(config.get("format") or request.get("output_format")).get("schema"))
+    kept = _since_compaction(sent := objects(request.get("messages")))
     prompt = Prompt(
         instructions=_content(request.get("system") or None),
         messages=[
-            Message(role_of(message.get("role")), _content(message.get("content")))
-            for message in _since_compaction(objects(request.get("messages")))
+            Message(role_of(message.get("role")), _content(message.get("content"))) for message in kept
         ],
+        may_be_compacted=len(kept) < len(sent),
         continues=string(obj(request.get("thread")).get("previous_message_id")),
         builtin_tools=["mcp" for _ in objects(request.get("mcp_servers"))],
         output=Schema("", "", output) if output else None,
