@@ -2,14 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
 from agtrace.cassettes.json_values import Json, array, obj, parse
 from agtrace.cassettes.recent_texts import RecentTexts
 from agtrace.providers.api import Api
-from agtrace.providers.prompt import Message, PlacedMark, Prompt
+from agtrace.providers.prompt import PlacedMark, Prompt
 from agtrace.providers.repeated_json import parsed_like
 
 SHORTEST_BYTES = 2**14
@@ -19,15 +19,13 @@ _MOST_ITEMS_IN_A_MESSAGE = 8
 
 @dataclass(slots=True)
 class _Conversation:
-    """The latest request of a conversation, and the latest messages that were read from one."""
+    """The latest request of a conversation, and the latest prompt that was read from one."""
 
     body: bytes
     request: Json
     items: Sequence[Any] = ()
-    """The JSON that `messages` and `marks` were read from."""
-    messages: Sequence[Message] = ()
-    marks: Sequence[PlacedMark] = ()
-    may_be_compacted: bool = False
+    """The JSON that the prompt's messages were read from."""
+    prompt: Prompt = field(default_factory=Prompt)
 
 
 class RecentRequests:
@@ -56,18 +54,16 @@ class RecentRequests:
         earlier = next((one for one in self._recent.values() if one.request is request), None)
         if not earlier or not api.messages_field:
             return api.prompt(request)
-        prompt = _read_after(earlier, api, request) or api.prompt(request)
+        prompt = _read_after(earlier.prompt, earlier.items, api, request) or api.prompt(request)
         # Which message made a prompt partial is not known, so such a prompt is no help with the next.
         earlier.items = () if prompt.partial else array(request.get(api.messages_field))
-        earlier.messages, earlier.marks = prompt.messages.copy(), prompt.marks.copy()
-        earlier.may_be_compacted = prompt.may_be_compacted
+        earlier.prompt = replace(prompt, messages=prompt.messages.copy(), marks=prompt.marks.copy())
         return prompt
 
 
-def _read_after(earlier: _Conversation, api: Api, request: Json) -> Prompt | None:
+def _read_after(earlier: Prompt, old_items: Sequence[Any], api: Api, request: Json) -> Prompt | None:
     """Return the prompt with the earlier messages that it repeats, or None if it must be read whole."""
-    field, old_items = api.messages_field, earlier.items
-    items = array(request.get(field))
+    items = array(request.get(api.messages_field))
     if not (first := _first_shared(items, old_items)):
         return None
     at, old_at = first
@@ -75,7 +71,7 @@ def _read_after(earlier: _Conversation, api: Api, request: Json) -> Prompt | Non
     shared = bisect_left(offsets, True, key=lambda n: not _is_shared(items[at + n], old_items[old_at + n]))
     # Both ends are read from the last shared item, since an item may join or replace those before it.
     old_end = _read(api, old_items[old_at + shared - 1 :]).messages
-    prompt = api.prompt(request | {field: items[at + shared - 1 :]})
+    prompt = api.prompt(request | {api.messages_field: items[at + shared - 1 :]})
     if not old_end or old_end[:1] != prompt.messages[:1]:
         return None
     old_opening = opening = Prompt()
@@ -117,7 +113,7 @@ def _items_in_first_message(api: Api, items: Sequence[Any]) -> int:
     return next((length for length in lengths if len(_read(api, items[: length + 1]).messages) > 1), 0)
 
 
-def _put_in_front(prompt: Prompt, opening: Prompt, earlier: _Conversation, kept: range) -> None:
+def _put_in_front(prompt: Prompt, opening: Prompt, earlier: Prompt, kept: range) -> None:
     """Replace the prompt's first message with the opening and then the kept messages, which end with it."""
     in_front = [*opening.messages, *earlier.messages[kept.start : kept.stop]]
     kept_marks = (

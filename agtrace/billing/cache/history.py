@@ -46,7 +46,7 @@ class PrefixTable(Generic[V]):
     def set_prefixes(self, prefixes: Sequence[int], value: V) -> None:
         """Give one value to every prefix of a prompt. This is fast if it starts like most of the last one."""
         last = self._last_prefixes
-        same = _shared_blocks(last, prefixes)
+        same = common_prefix(last, prefixes)
         if 2 * same > len(last) and len(self._new) <= _MAX_PREFIXES:
             shared = self._new[prefixes[0]]
             if same < len(last):
@@ -61,13 +61,6 @@ class PrefixTable(Generic[V]):
 def _goes_on(earlier: Sequence[int], prefixes: Sequence[int]) -> bool:
     """Return whether a prompt starts with the whole of an earlier one."""
     return 0 < len(earlier) <= len(prefixes) and earlier[-1] == prefixes[len(earlier) - 1]
-
-
-def _shared_blocks(earlier: Sequence[int], prefixes: Sequence[int]) -> int:
-    """Return how many blocks two prompts start with, given their prefixes."""
-    if _goes_on(earlier, prefixes):
-        return len(earlier)
-    return bisect_left(range(min(len(earlier), len(prefixes))), True, key=lambda n: earlier[n] != prefixes[n])
 
 
 class EarlierPrompt(NamedTuple):

@@ -28,6 +28,11 @@ class CallEditor:
         self._request_edits = list(_request_edits(changes))
         self._prompt_edits = list(_prompt_edits(changes, called, sources))
 
+    @property
+    def may_drop_calls(self) -> bool:
+        """Return whether `drops` can be true of any call."""
+        return self._repeats is not None
+
     def drops(self, sample: str, call: Call) -> bool:
         """Return whether the call would not be made at all. Ask once for each call."""
         return bool(self._repeats and self._repeats.is_repeat(sample, call))

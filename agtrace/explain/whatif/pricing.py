@@ -76,10 +76,10 @@ class ChangePricer:
             CallPricer(
                 prices,
                 "drift",
-                RecordedBills(prices) if one.drop_repeats else shared,
+                RecordedBills(prices) if editor.may_drop_calls else shared,
                 predicts=not self._all_billed or at == observed,
             )
-            for at, one in enumerate(changes)
+            for at, editor in enumerate(editors)
         ]
         totals = [CostOfCalls() for _ in changes]
         for sample in run.cassettes:
