@@ -11,6 +11,7 @@ from operator import itemgetter
 from urllib.parse import quote, quote_plus
 
 from agtrace.providers.events import rewritten
+from agtrace.redaction.secrecy import Found
 from agtrace.redaction.secrets import REDACTED
 from agtrace.redaction.shapes import is_random
 from agtrace.redaction.substrings import Occurrence, Substrings
@@ -44,6 +45,13 @@ def digest_placeholder(value: str) -> bytes:
     rounds = 1 if is_random(value) else 50_000
     digest = hashlib.pbkdf2_hmac("sha256", value.encode(errors="replace"), PLAIN, rounds)
     return b"%b-%b" % (PLAIN, digest[:6].hex().encode())
+
+
+def placeholder_of(found: Found) -> bytes:
+    """Return what takes a secret's place."""
+    if found.encoded_placeholder:
+        return found.encoded_placeholder.encode()
+    return PLAIN if found.secrecy == "credential" else digest_placeholder(found.value)
 
 
 def _spellings(secret: str) -> set[bytes]:

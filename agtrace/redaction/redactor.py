@@ -14,7 +14,7 @@ from agtrace.cassettes.compression import decompressed
 from agtrace.cassettes.exchange import Exchange, Headers
 from agtrace.providers.events import rewritten
 from agtrace.providers.registry import api_of, is_model_request
-from agtrace.redaction import passed_on, secrets, shapes
+from agtrace.redaction import passed_on, secrets, shapes, vaults
 from agtrace.redaction.environment import EnvironmentWatcher
 from agtrace.redaction.excerpts import likely_excerpts
 from agtrace.redaction.finder import find_secrets
@@ -24,7 +24,7 @@ from agtrace.redaction.known import (
     PLACEHOLDER,
     PLAIN,
     KnownSecrets,
-    digest_placeholder,
+    placeholder_of,
     streamed_text,
 )
 from agtrace.redaction.recorded import RecordedPlaceholders
@@ -94,8 +94,10 @@ class Redactor:
             if record is None:
                 self._has_written = True
             else:
-                value, secrecy, spelling, before, has_stand_in = record
-                found = Found(value, secrecy, spelling.encode("latin-1"), before=before)
+                value, secrecy, spelling, before, encoded, has_stand_in = record
+                found = Found(
+                    value, secrecy, spelling.encode("latin-1"), before=before, encoded_placeholder=encoded
+                )
                 self._add(found, has_stand_in=has_stand_in)
         self._read_environment()
 
@@ -128,7 +130,9 @@ class Redactor:
             found = found._replace(value=found.value.encode(errors="replace").decode())
         if self._add(found, has_stand_in=has_stand_in) and self._shared:
             spelling = found.spelling.decode("latin-1")
-            self._shared.append([found.value, found.secrecy, spelling, found.before, has_stand_in])
+            self._shared.append(
+                [found.value, found.secrecy, spelling, found.before, found.encoded_placeholder, has_stand_in]
+            )
 
     def _add(self, found: Found, *, has_stand_in: bool) -> bool:
         """Return whether the secret is new, or is now known to be a credential."""
@@ -138,13 +142,13 @@ class Redactor:
         if earlier and (earlier.endswith(PLAIN) or found.secrecy == "unsure"):
             self._known.add_spelling(value, spelling)
             return False
-        placeholder = before.encode() + _placeholder(found)
+        placeholder = before.encode() + placeholder_of(found)
         self._known.add(value, placeholder, spelling)
         if has_stand_in and not earlier:
             self._stand_ins.add(value, placeholder)
         self._suspected.add(found.value)
         if found.secrecy == "unsure":
-            self._by_digest[_placeholder(found)] = found.value
+            self._by_digest[placeholder_of(found)] = found.value
         if self._has_written:
             self.late.append(value)
         return True
@@ -179,7 +183,9 @@ class Redactor:
             word, end = redacted[number], found.start + len(found.value)
             if found.secrecy != "harmless" and word[found.start : end] == found.value:
                 # The digest of a short value would be easy to guess.
-                placeholder = _placeholder(found).decode() if shapes.is_searchable(found.value) else REDACTED
+                placeholder = (
+                    placeholder_of(found).decode() if shapes.is_searchable(found.value) else REDACTED
+                )
                 redacted[number] = word[: found.start] + placeholder + word[end:]
         encoded = [self._replaced_in_place(word.encode(errors="replace"), "setting") for word in redacted]
         return [self._known.replace(word).decode(errors="replace") for word in encoded]
@@ -208,7 +214,7 @@ class Redactor:
             self._search(likely_excerpts(self._searched_prompts.new_part(body)), "reply")
             self._searched_prompts.add(body)
         elif body:
-            body = self._replaced_in_place(body, "request")
+            body = self._replaced_in_place(self._without_stored(exchange, body, "request"), "request")
         exchange.url = self._redacted(url, "request").decode()
         exchange.request_body = self._known.replace(body)
         exchange.request_headers = self._redacted_headers(exchange.request_headers)
@@ -221,6 +227,7 @@ class Redactor:
         if is_model_request(exchange):
             self._search(likely_excerpts(streamed or body), "prose")
         else:
+            body = self._without_stored(exchange, body, "reply")
             body = rewritten(body, lambda payload: self._replaced_in_place(payload, "reply"))
         if "location" in kept or "link" in kept or "x-goog-upload-url" in kept:
             self._search(
@@ -313,7 +320,7 @@ class Redactor:
         pieces, position = [], 0
         for found in sorted(local, key=lambda found: found.start):
             if found.start >= position:
-                pieces += [data[position : found.start], _placeholder(found)]
+                pieces += [data[position : found.start], placeholder_of(found)]
                 position = found.start + len(found.spelling)
         return b"".join([*pieces, data[position:]]) if pieces else data
 
@@ -352,6 +359,13 @@ class Redactor:
             self._passing_nothing.add(body)
         return body
 
+    def _without_stored(self, exchange: Exchange, body: bytes, place: Place) -> bytes:
+        """Return the body without the secrets that a vault holds, and learn those."""
+        body, stored = vaults.without_secrets(exchange.method, exchange.url, body)
+        for found in stored:
+            self._learn(found, has_stand_in=place == "reply")
+        return body
+
     def scrubber(self, skip: int = 0) -> Scrubber | None:
         """Return a Scrubber for the late secrets after the first `skip`, or None if there are none."""
         self.refresh()
@@ -375,10 +389,6 @@ def _secrets_by_name() -> KnownSecrets:
         if secrets.is_credential_variable(name) and shapes.is_searchable(value):
             known.add(value.encode(errors="replace").decode(), PLAIN)
     return known
-
-
-def _placeholder(found: Found) -> bytes:
-    return PLAIN if found.secrecy == "credential" else digest_placeholder(found.value)
 
 
 @lru_cache(maxsize=256)

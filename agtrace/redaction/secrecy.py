@@ -25,6 +25,8 @@ class Found(NamedTuple):
     start: int = -1
     before: str = ""
     """The text before it in a setting. A short value is recognised elsewhere only together with that."""
+    encoded_placeholder: str = ""
+    """For a value in base64, the same with a placeholder for each secret inside it."""
 
 
 SECRET_KINDS = ("password", "credential", "secret")

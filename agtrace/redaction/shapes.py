@@ -1,6 +1,7 @@
 """This module says what the shape of a value suggests: a known key format, random text, or plain words."""
 
 import re
+from base64 import b64encode
 from functools import lru_cache
 
 from agtrace.redaction.secrets import REDACTED
@@ -78,6 +79,8 @@ _EXAMPLE = re.compile(
     r"|^not?[-_ ](?:needed|required|used)|no[-_]key|x{8}|^(?:true|false|none|null|password|\d{1,3})$)"
     r"|\*{3}|[-_]\.{3}|\.{3}\w{0,4}$|EXAMPLE|eyJzdWIiOiIxMjM0NTY3ODkwI"
 )
+# Base64 spells a text in three ways, by the number of bytes before it.
+_REDACTED_IN_BASE64 = [b64encode(REDACTED.encode()[skip : skip + 12]).decode() for skip in range(3)]
 _LOCATION = re.compile(
     r"(?:~|\.{1,2})?/(?:[a-z_.][a-z\d_.-]+|Users|Library|Volumes)(?:/[\w .@-]*)*|[A-Z]:[\\/].*|\w+://.*|arn:.*"
     r"|0x[0-9a-fA-F]{40}"
@@ -93,7 +96,8 @@ _PASSWORD = re.compile(r"(?=.*[A-Za-z]{3})(?=.*(?:\d|\w[!@#$%^&*+=?~]+\w))(?!\d+
 
 def is_example(value: str) -> bool:
     """Return whether the value only stands in for a secret, as `YOUR_API_KEY` and `${TOKEN}` do."""
-    return value in REDACTED or bool(_EXAMPLE.search(value))
+    is_redacted = value in REDACTED or any(map(value.__contains__, _REDACTED_IN_BASE64))
+    return is_redacted or bool(_EXAMPLE.search(value))
 
 
 def is_location(value: str) -> bool:

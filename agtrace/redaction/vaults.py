@@ -1,0 +1,138 @@
+"""This module removes the secrets that a program reads from a vault, writes to one, or has an API issue.
+
+They come under names such as `value`, and often in base64. People keep plain settings in vaults too, and a
+program parses what it gets, so only the secret parts of a value go.
+"""
+
+import base64
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from agtrace.redaction import shapes
+from agtrace.redaction.json_strings import with_strings
+from agtrace.redaction.known import PLAIN, placeholder_of
+from agtrace.redaction.secrecy import SECRET_KINDS, Found, has_secret_shape, is_opaque
+from agtrace.redaction.secrets import name_kind
+from agtrace.redaction.settings import in_variable
+from agtrace.startup_cost import compile_on_use
+
+
+class _Vault(NamedTuple):
+    """A _Vault says where one service's requests and replies hold secrets."""
+
+    target: str
+    """A pattern for the method and the URL's path. Its group, if it has one, is the secret's name."""
+    place: str
+    """A pattern for the end of the place in the JSON, as `with_strings` spells it."""
+    is_base64: bool = False
+    sign: bytes = b"{"
+    """What the body must hold, where the target alone could be another service's."""
+
+
+_KUBERNETES = r"/api/v1/(?:namespaces/[^/]+/)?secrets\b"
+_VAULTS = {
+    "AWS Secrets Manager's binary secrets": _Vault(r"^POST /$", "/secretbinary", True, b'"SecretBinary"'),
+    "Azure Key Vault": _Vault(r" /(?:deleted)?secrets/([^/]+)", "^/value"),
+    "Azure's account keys": _Vault(r"^POST .*/(?:list|regenerate)\w*(?:keys?|credentials)$", r"value|key\d?"),
+    "Google Secret Manager": _Vault(r"/secrets/([^/:]+)[^:]*:(?:access|addversion)$", "^/payload/data", True),
+    "Kubernetes": _Vault(_KUBERNETES, "/data/[^/]+", True),
+    "Kubernetes, in plain text": _Vault(_KUBERNETES, "/stringdata/[^/]+"),
+    "HashiCorp Vault's decryption": _Vault(r" /v1/", "^/data/plaintext", True, b'"lease_duration"'),
+    "HashiCorp Vault": _Vault(r" /v1/", "^/data/(?!plaintext|metadata/).+", sign=b'"lease_duration"'),
+    "Writing to HashiCorp Vault": _Vault(r"^P\w+ /v1/(?:secret|kv)[\w-]*/data/", "^/data/.+"),
+    "Doppler": _Vault(r" /v3/configs/config/secret", "/raw|/computed|^(?:/secrets)?/[^/]+"),
+    "1Password Connect": _Vault(r" /v1/vaults/[^/]+/items", "/fields/value"),
+    "An API that issues keys": _Vault(
+        r"^POST .*/(?:keys|tokens)(?:/[^/]+/rotate)?/?$|/(?:api|application|access)[-_]?keys\b",
+        "/(?:key|value|token|sha1)",
+    ),
+}
+_ANY_TARGET = compile_on_use("|".join(vault.target for vault in _VAULTS.values()), re.IGNORECASE)
+_NAMELESS_FIELDS = ("", "value", "data", "payload", "raw", "computed")
+_SETTING = compile_on_use(r"""(?m)^([ \t-]*+(?:export )?([\w.-]++) ?[=:][ \t"']*+)([^\r\n]*[^\s"'])""")
+_CHECKSUM = compile_on_use(rb'("dataCrc32c":\s*"?)\d+')
+_CRC32C_POLYNOMIAL = 0x82F63B78
+
+
+def without_secrets(method: str, url: str, body: bytes) -> tuple[bytes, list[Found]]:
+    """Return a request's or a reply's body without the secrets that a vault holds, and those secrets."""
+    target = f"{method} {urlsplit(url).path}"
+    remover = _Remover()
+    for vault in _VAULTS.values() if _ANY_TARGET.search(target) else ():
+        if (named := re.search(vault.target, target, re.IGNORECASE)) and vault.sign in body:
+            is_place = re.compile(f"(?:{vault.place})$").search
+            change = partial(remover.from_field, "".join(named.groups()), is_base64=vault.is_base64)
+            body = with_strings(body, is_place, change)
+    if remover.last_payload:  # Google's own samples check this, and it would confirm a guess
+        body = _CHECKSUM.sub(lambda old: b"%b%d" % (old[1], _crc32c(remover.last_payload)), body)
+    return body, remover.secrets
+
+
+class _Remover:
+    """A _Remover returns each value without its secrets, and collects those."""
+
+    def __init__(self) -> None:
+        self.secrets: list[Found] = []
+        self.last_payload = b""
+        """What the last value in base64 that held a secret now decodes to."""
+
+    def from_field(self, name_in_url: str, fields: list[str], value: str, *, is_base64: bool = False) -> str:
+        name = next((field for field in reversed(fields) if field not in _NAMELESS_FIELDS), name_in_url)
+        return self._from_base64(name, value) if is_base64 else self._from_text(name, value)
+
+    def _from_base64(self, name: str, encoded: str) -> str:
+        if shapes.is_example(encoded):
+            return encoded
+        try:
+            text = base64.b64decode(encoded, b"-_").decode()
+        except ValueError:  # a key in binary, or a store of keys
+            payload = PLAIN
+        else:
+            if (redacted := self._from_text(name, text)) == text:
+                return encoded
+            payload = redacted.encode()
+        self.last_payload, placeholder = payload, base64.b64encode(payload).decode()
+        # A tool may show the value to the model as it came.
+        self.secrets.append(Found(encoded, "unsure", encoded_placeholder=placeholder))
+        return placeholder
+
+    def _from_text(self, name: str, text: str) -> str:
+        if text.lstrip().startswith("{"):
+            encoded = text.encode(errors="replace")
+            return with_strings(encoded, lambda place: True, partial(self.from_field, name)).decode()
+        if "\n" in text.strip():  # a file of settings, or a private key
+            text = _SETTING.sub(lambda line: line[1] + self._from_line(line[2], line[3]), text)
+            return self._without(text, (one for one in in_variable("", text) if one.secrecy == "credential"))
+        return self._from_line(name, text)
+
+    def _from_line(self, name: str, line: str) -> str:
+        return self._without(line, _secrets_in(name, line.strip()))
+
+    def _without(self, text: str, secrets: Iterator[Found]) -> str:
+        for found in sorted(secrets, key=lambda found: -len(found.value)):
+            self.secrets.append(found)
+            text = text.replace(found.before + found.value, found.before + placeholder_of(found).decode())
+        return text
+
+
+def _secrets_in(name: str, value: str) -> Iterator[Found]:
+    """Yield the secrets in a value. If its name does not say that it is one, its shape must."""
+    is_named = name_kind(name) in SECRET_KINDS
+    found = [one for one in in_variable(name if is_named else "", value) if one.secrecy != "harmless"]
+    if found or is_named:
+        yield from (one for one in found if one.value)
+    elif is_opaque(value) or (has_secret_shape(None, value) and shapes.is_searchable(value)):
+        yield Found(value, "unsure" if shapes.is_identifier(value) else "credential")
+
+
+def _crc32c(data: bytes) -> int:
+    """Return the checksum that Google uses, which the standard library lacks."""
+    checksum = 0xFFFFFFFF
+    for byte in data:
+        checksum ^= byte
+        for _ in range(8):
+            checksum = checksum >> 1 ^ _CRC32C_POLYNOMIAL * (checksum & 1)
+    return checksum ^ 0xFFFFFFFF
