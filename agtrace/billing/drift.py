@@ -12,6 +12,7 @@ from agtrace.billing.cache.prediction import CachePrediction
 from agtrace.billing.cache.request import Scale
 from agtrace.billing.cache.simulator import CacheSimulator
 from agtrace.billing.prices import Prices
+from agtrace.billing.stated_cost import with_stated_cost
 from agtrace.billing.tokens import tokenizer
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.billing.unpriced_changes import unseen_pieces
@@ -113,16 +114,12 @@ class DriftPricer:
             usage = replace(
                 old.usage, output_tokens=usage.output_tokens, reasoning_tokens=usage.reasoning_tokens
             )
-        has_same_prices = _has_same_prices(call, recorded)
-        if has_same_prices and usage == old.usage:
+        if usage == old.usage and _has_same_prices(call, recorded):
             return replace(old, basis="counted")
         new = drifted_bill(call, recorded, usage, self._prices, added)
-        if not has_same_prices:
+        if recorded.reply.charges.stated_cost is None or call.provider != recorded.provider:
             return new
-        listed = replace(old, stated_cost=None).cost
-        if old.stated_cost is not None and listed and new.cost is not None:
-            return replace(new, stated_cost=old.stated_cost * new.cost / listed)
-        return new
+        return with_stated_cost(new, call, old, recorded, self._prices)
 
 
 def drifted_bill(call: CountedCall, recorded: CountedCall, usage: Usage, prices: Prices, added: int) -> Bill:

@@ -33,6 +33,8 @@ _TIER_FACTORS = {
     "aws": {"flex": 0.5, "priority": 1.75},
 }
 """What a tier multiplies token prices by, for models that the list gives no prices on that tier."""
+HOUR_WRITE_FACTOR = 2.0
+"""What Anthropic multiplies the input rate by, for text that is cached for an hour."""
 _DISCOUNT_ON_CACHE_VARIES = ("openai", "azure", "google")
 _REGIONAL_FACTOR = 1.1
 _REGIONAL_HOSTS = (
@@ -162,7 +164,7 @@ def _add_unlisted(prices: dict[str, float], provider: str, model: str) -> None:
             prices.setdefault(key, prices[other] * factor)
 
     if "claude" in model:
-        follows("cache_write_1h_mtok", "input_mtok", 2.0)
+        follows("cache_write_1h_mtok", "input_mtok", HOUR_WRITE_FACTOR)
     if "gpt-" in model:
         follows("cache_write_12h_mtok", "cache_write_mtok", 2.0)
     if "amazon.nova" in model and "cache_read_mtok" in prices:

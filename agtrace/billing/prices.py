@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from agtrace.billing.price_list import listed_prices
+from agtrace.billing.price_list import HOUR_WRITE_FACTOR, listed_prices
 from agtrace.cassettes.files import parse_json, read_file
 from agtrace.cassettes.limits import MAX_TEXT_BYTES
 from agtrace.errors import InputError
@@ -202,17 +202,9 @@ class Prices:
         if (known := self._listed.get(terms)) and input_tokens in known[1]:
             return known[0]
         names = [model.lower() for model in models if model]
-        keys = (*(f"{name}@{tier}" for name in names), *names)
-        key = next((key for key in keys if key in self.own), "")
-        own = self.own.get(key, {})
-        if "input_mtok" in own:
-            write = own.get("cache_write_mtok", own["input_mtok"])
-            cache = {
-                "cache_read_mtok": own["input_mtok"],
-                "cache_write_mtok": write,
-                "cache_write_1h_mtok": write,
-            }
-            return _rates({**cache, **own}, self.file_name, tier=STANDARD if key in names else tier)
+        own, key = self._own_prices([*(f"{name}@{tier}" for name in names), *names])
+        if key:
+            return _rates(_with_cache_rates(own), self.file_name, tier=STANDARD if key in names else tier)
         if not (listed := listed_prices(names, input_tokens, url, when, tier, region)):
             return None
         origin = f"{listed.origin} with {self.file_name}" if own else listed.origin
@@ -221,6 +213,29 @@ class Prices:
             self._listed.clear()
         self._listed[terms] = rates, listed.sizes
         return rates
+
+    def _own_prices(self, keys: list[str]) -> tuple[dict[str, float], str]:
+        """Return the prices of these entries, and the key of the one that replaces the list's, if any does.
+
+        An earlier entry wins. Those after the one that replaces the list's prices add only fees.
+        """
+        prices: dict[str, float] = {}
+        replacing = ""
+        for key in filter(self.own.__contains__, keys):
+            for name, price in self.own[key].items():
+                if not replacing or name.endswith("_kcount"):
+                    prices.setdefault(name, price)
+            if not replacing and "input_mtok" in prices:
+                replacing = key
+        return prices, replacing
+
+
+def _with_cache_rates(own: Mapping[str, float]) -> dict[str, float]:
+    """Return the user's prices, with a default for each cache rate that they leave out."""
+    prompt = own["input_mtok"]
+    write = own.get("cache_write_mtok", prompt)
+    for_an_hour = max(write, HOUR_WRITE_FACTOR * prompt) if write > prompt else write
+    return {"cache_read_mtok": prompt, "cache_write_mtok": write, "cache_write_1h_mtok": for_an_hour, **own}
 
 
 def call_cost(

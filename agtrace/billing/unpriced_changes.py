@@ -1,28 +1,15 @@
 """This module finds the changes in a drifted request that neither a count nor the recorded bill can price."""
 
-import math
-import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from agtrace.billing.output_changes import may_reason_more, may_write_more
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.cassettes.json_values import TOO_DEEP, compact, filled
 from agtrace.providers.prompt import Media, ToolResult, Unseen
 
 _LONGEST_ADDRESS = 2048
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-_AMOUNTS: dict[str, Mapping[str, float]] = {
-    "reasoning_effort": {effort: rank for rank, effort in enumerate(_EFFORTS)},
-    "thinking": {"disabled": 0, "adaptive": math.inf, "enabled": math.inf, "-1": math.inf},
-}
-"""For each setting of how much a model thinks, a number to compare for each word that it takes."""
-_DEFAULTS: dict[str, dict[str, object]] = {
-    r"claude-(3|\w+-4)\b": {"reasoning_effort": "high", "thinking": 0},
-    r"gemini-2\.5(?!.*lite)": {"thinking": -1},
-    r"\bo\d|gpt-5(-|$)": {"reasoning_effort": "medium"},
-}
-"""What these models do when a request leaves the setting out. For any other, that is taken as unknown."""
 
 
 class UnpricedChanges(NamedTuple):
@@ -31,6 +18,7 @@ class UnpricedChanges(NamedTuple):
     settings: tuple[str, ...] = ()
     """The name of each setting or tool by which the server may now read or write another amount."""
     may_reason_more: bool = False
+    may_write_more: bool = False
 
 
 NO_UNPRICED_CHANGES = UnpricedChanges()
@@ -40,7 +28,7 @@ def unpriced_changes(call: CountedCall, recorded: CountedCall) -> UnpricedChange
     """Return those changes from the recorded request to the new one. Removing a tool is none of them."""
     new, old = (one.prompt.server_settings | {"n": one.settings.get("n")} for one in (call, recorded))
     changed = (name for name in new if not _is_same(new[name], old.get(name)))
-    return UnpricedChanges(tuple(changed), _may_reason_more(call, recorded))
+    return UnpricedChanges(tuple(changed), may_reason_more(call, recorded), may_write_more(call, recorded))
 
 
 def _is_same(new: object, old: object) -> bool:
@@ -53,27 +41,6 @@ def _in_order(value: object) -> object:
     if isinstance(value, dict):
         return {name: _in_order(value[name]) for name in sorted(filled(value))}
     return sorted(compact(_in_order(item)) for item in value) if isinstance(value, list) else value
-
-
-def _may_reason_more(call: CountedCall, recorded: CountedCall) -> bool:
-    """Return whether a changed setting may have the model think for longer than it did for this reply."""
-    for name, amounts in _AMOUNTS.items():
-        new, old = call.settings.get(name), recorded.settings.get(name)
-        if new != old:
-            most = _amount(_default(call, name) if new is None else new, amounts, unknown=math.inf)
-            least = _amount(_default(recorded, name) if old is None else old, amounts, unknown=0)
-            if most > least:
-                return True
-    return False
-
-
-def _default(call: CountedCall, name: str) -> object:
-    known = (defaults for models, defaults in _DEFAULTS.items() if re.search(models, call.model))
-    return next(known, {}).get(name)
-
-
-def _amount(setting: object, amounts: Mapping[str, float], unknown: float) -> float:
-    return setting if type(setting) is int and setting >= 0 else amounts.get(str(setting), unknown)
 
 
 def is_covered_by(call: CountedCall, recorded: CountedCall) -> bool:

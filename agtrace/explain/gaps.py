@@ -1,9 +1,9 @@
 """This module finds a run's gaps: everything that could make its totals lower than its bill."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
+from agtrace.billing.output_changes import may_reason
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.gaps import Gap
@@ -29,11 +29,11 @@ _COST_GAPS = {
     "unknown_cache_use": "went to Claude, whose cached tokens the spans do not report and may leave out",
     "unknown_cache_lifetime": "wrote to the cache, at a price that depends on a lifetime that the spans lack",
     "unknown_reasoning": "reported no usage, from a model that bills for reasoning that it does not show",
-    "more_reasoning": "may reason for longer under the new settings, which only a new recording can show",
+    "more_reasoning": "may reason for longer with the new model or settings, which only a new recording shows",
+    "more_output": "may get a longer reply with the new settings, which only a new recording shows",
 }
 """Each text completes a sentence that begins with a number of model calls."""
 
-_REASONING_MODEL = re.compile(r"\bo[1-9]\b|gpt-[5-9](?!.*chat)|gemini-(2\.5|[3-9])|grok-[3-9]|reason|-r1\b")
 _MOST_OF_A_KIND = 5
 
 
@@ -143,19 +143,15 @@ def _doubts_about_usage(explained: ExplainedCall, prompt_is_visible: bool) -> It
         yield "empty_usage"
     if explained.pricing.unpriced.may_reason_more:
         yield "more_reasoning"
+    if explained.pricing.unpriced.may_write_more:
+        yield "more_output"
     if call.api == "embeddings":
         return
     reported = reply.usage is not None and reply.usage.output_tokens is not None
     if (not reply.finish_reason or lacks("reply")) and (call.outcome != "answered" or not reported):
         yield "unknown_output"
-    elif not reported and _may_reason(call):
+    elif not reported and may_reason(call):
         yield "unknown_reasoning"
-
-
-def _may_reason(call: CountedCall) -> bool:
-    if effort := call.settings.get("reasoning_effort"):
-        return bool(effort != "none")
-    return bool(_REASONING_MODEL.search(f"{call.model} {call.reply.model}".lower()))
 
 
 def _capped(gaps: list[Gap]) -> tuple[Gap, ...]:

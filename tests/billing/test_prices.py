@@ -124,6 +124,34 @@ def test_own_prices_come_first_and_cache_rates_default_to_the_input_rate(tmp_pat
     )
 
 
+def test_every_entry_for_a_call_adds_its_prices():
+    own = {
+        "deployment": {"input_mtok": 1, "output_mtok": 2},
+        "gpt-5-2025-08-07": {"web_searches_kcount": 5},
+        "gpt-5": {"requests_kcount": 100},
+        "gpt-5@flex": {"web_searches_kcount": 7},
+    }
+    deployed = Prices(own).rates("gpt-5-2025-08-07", "deployment", input_tokens=1)
+    assert (deployed.input, deployed.extra) == (1e-6, {"web_searches": 0.005})
+    on_flex = Prices(own).rates("gpt-5", input_tokens=1, tier="flex").extra
+    assert (on_flex["requests"], on_flex["web_searches"]) == (0.1, 0.007)
+
+
+def test_a_tier_with_its_own_prices_takes_only_the_fees_of_the_standard_entry():
+    own = {
+        "m": {"input_mtok": 4, "output_mtok": 8, "output_reasoning_mtok": 9, "requests_kcount": 1},
+        "m@batch": {"input_mtok": 2, "output_mtok": 4},
+    }
+    rates = Prices(own).rates("m", input_tokens=1, tier="batch")
+    assert (rates.tier, rates.reasoning, rates.extra) == ("batch", 4e-6, {"requests": 0.001})
+
+
+@pytest.mark.parametrize(("write", "for_an_hour"), [({}, 3), ({"cache_write_mtok": 3.75}, 6)])
+def test_a_write_for_an_hour_costs_more_where_writes_cost_extra(write, for_an_hour):
+    prices = Prices({"m": {"input_mtok": 3, "output_mtok": 15} | write})
+    assert prices.rates("m", input_tokens=1).cache_write_1h == for_an_hour / 1e6
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

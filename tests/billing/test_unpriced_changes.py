@@ -86,6 +86,10 @@ def video(address, **more):
     return media(fileData={"mimeType": "video/mp4", "fileUri": address}, **more)
 
 
+def model(name):
+    return {"model": name}
+
+
 def effort(level):
     return {"reasoning": {"effort": level}}
 
@@ -132,7 +136,18 @@ CHANGES = {
     "more frames": (GEMINI, video(FILM), video(FILM, videoMetadata={"fps": 5}), "unseen_prompt"),
     "a newly signed address": (GEMINI, video(f"{FILM}?e=1"), video(f"{FILM}?e=2"), None),
     "more effort": (RESPONSES, effort("low"), effort("high"), "more_reasoning"),
-    "the default effort": (RESPONSES, effort("low"), {}, "more_reasoning"),
+    "the default effort": (RESPONSES, model("gpt-5") | effort("low"), model("gpt-5"), "more_reasoning"),
+    "a default of no effort": (RESPONSES, effort("low"), {}, None),
+    "a model that reasons": (RESPONSES, model("gpt-4.1"), model("gpt-5"), "more_reasoning"),
+    "the same, told not to": (RESPONSES, model("gpt-4o"), model("gpt-5.1") | effort("none"), None),
+    "a model with a higher default": (RESPONSES, {}, model("gpt-5-nano"), "more_reasoning"),
+    "a model with the same default": (RESPONSES, model("gpt-5"), model("gpt-5-mini"), None),
+    "a model that does not reason": (RESPONSES, model("o3"), model("gpt-4.1-mini"), None),
+    "a Claude that thinks unasked": (CLAUDE, {}, model("claude-sonnet-5"), "more_reasoning"),
+    "a Claude that does not": (CLAUDE, {}, model("claude-haiku-4-5"), None),
+    "more verbosity": (RESPONSES, {}, {"text": {"verbosity": "high"}}, "more_output"),
+    "less verbosity": (RESPONSES, {}, {"text": {"verbosity": "low"}}, None),
+    "a limit that was not reached": (CLAUDE, {}, {"max_tokens": 8000}, None),
     "less effort": (RESPONSES, effort("high"), effort("low"), None),
     "no effort": (RESPONSES, {}, effort("none"), None),
     "less than the default effort": (CLAUDE, {}, {"output_config": {"effort": "low"}}, None),
@@ -155,6 +170,42 @@ CHANGES = {
 @pytest.mark.parametrize(("url", "old", "new", "gap"), CHANGES.values(), ids=CHANGES)
 def test_a_change_that_cannot_be_priced_passes_no_budget(runs, url, old, new, gap):
     assert gaps_of(*runs(url, old, new)) == ([gap] if gap else [])
+
+
+@pytest.mark.parametrize(
+    ("ending", "new", "gaps"),
+    [
+        ("max_tokens", {"max_tokens": 8000, "stop_sequences": ["END"]}, ["more_output"]),
+        ("max_tokens", {"max_tokens": 50}, []),
+        ("stop_sequence", {}, ["more_output"]),
+        ("stop_sequence", {"stop_sequences": ["DONE", "END"], "max_tokens": 8000}, []),
+    ],
+)
+def test_lifting_what_cut_a_reply_off_passes_no_budget(runs, ending, new, gaps):
+    assert gaps_of(*runs(CLAUDE, {"stop_sequences": ["END"]}, new, {"stop_reason": ending})) == gaps
+
+
+@pytest.mark.parametrize(
+    ("stated", "change", "cost"),
+    [
+        (0.02 + 0.002016, model("gpt-4.1"), 0.02 + 0.01008),
+        (0.02 + 0.002016, {"service_tier": "priority"}, 0.02 + 0.003528),
+        (1.05 * 0.002016, model("gpt-4.1"), 1.05 * 0.01008),
+        (0.5 * 0.002016, model("gpt-4.1"), 0.01008),
+        (0.5 * 0.002016, {"service_tier": "priority"}, 0.5 * 0.003528),
+    ],
+)
+def test_a_stated_fee_or_markup_outlasts_a_change_of_prices(runs, stated, change, cost):
+    old = model("gpt-4.1-mini")
+    drift, _ = runs(RESPONSES, old, old | change, {"usage": USAGE | {"cost": stated}})
+    assert totals(drift).cost == pytest.approx(cost)
+
+
+def test_a_stated_fee_for_searching_does_not_follow_the_size_of_the_prompt(runs):
+    old = model("gpt-4.1-mini") | {"tools": [{"type": "web_search"}]}
+    new = old | {"instructions": LONGER["system"]}
+    drift, baseline = map(totals, runs(RESPONSES, old, new, {"usage": USAGE | {"cost": 0.003}}))
+    assert drift.cost - 0.003 == pytest.approx((drift.input_tokens - baseline.input_tokens) * 0.4 / 1e6)
 
 
 def cost_ratio(drift, baseline):
