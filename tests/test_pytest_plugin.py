@@ -173,3 +173,143 @@ def test_each_way_out_of_a_miss_works_when_it_is_followed(run_pytest, upstream):
         assert len(upstream.seen) == paid
     marked = suite.replace("@pytest.mark.agtrace", re.search(r"add (@pytest.*\]\))", missed)[1])
     assert "1 passed" in run_pytest(suite=marked, DAY="2028-05-06")
+
+
+ASKING = WIDE_FIXTURE.partition("    @pytest.fixture")[0]
+
+
+def test_a_wide_fixture_has_a_run_for_each_value_of_its_parameter(run_pytest, upstream):
+    suite = f"""{ASKING}
+    @pytest.fixture(scope="module", params=os.environ.get("GOODS", "pots pans").split())
+    def briefing(request):
+        return ask(request.param)
+
+    @pytest.mark.agtrace
+    def test_each(briefing):
+        assert briefing
+
+    @pytest.mark.agtrace
+    @pytest.mark.parametrize("briefing", ["kettles"], indirect=True)
+    def test_kettles(briefing):
+        assert briefing
+    """
+    assert "3 passed in" in run_pytest("--agtrace-record", suite=suite)
+    with upstream.untouched():
+        assert "3 passed in" in run_pytest(suite=suite, GOODS="pans pots")
+
+
+def test_a_wide_fixtures_run_that_is_named_by_position_still_replays(run_pytest, upstream, tmp_path):
+    suite = f"""{ASKING}
+    @pytest.fixture(scope="module", params=["pots"])
+    def briefing(request):
+        return ask(request.param)
+
+    @pytest.mark.agtrace
+    def test_each(briefing):
+        assert briefing
+    """
+    run_pytest("--agtrace-record", suite=suite)
+    (run,) = (tmp_path / "cassettes/test_agent").glob("briefing.setup-pots*")
+    run.rename(run.with_name("briefing.setup"))
+    with upstream.untouched():
+        assert "1 passed in" in run_pytest(suite=suite)
+        assert "1 passed in" in run_pytest("--agtrace-record", suite=suite)
+
+
+@pytest.mark.parametrize("mode", [(), ("--agtrace-drift",), ("--agtrace-record",)])
+def test_a_wide_fixture_is_held_to_the_limits_of_its_own_scope(run_pytest, mode):
+    suite = f"""{ASKING}
+    pytestmark = pytest.mark.agtrace(max_calls=int(os.environ["CALLS"]))
+
+    @pytest.fixture(scope="module")
+    def briefing():
+        return ask("pots"), ask("pans")
+
+    @pytest.mark.agtrace(max_calls=1)
+    def test_it(briefing):
+        assert ask("kettles")
+    """
+    assert "1 passed in" in run_pytest("--agtrace-record", suite=suite, CALLS="2")
+    assert "1 passed in" in run_pytest(*mode, suite=suite, CALLS="2")
+    assert "Over budget: model calls: 2 (limit 1)" in run_pytest(*mode, suite=suite, CALLS="1")
+
+
+def test_a_wide_fixture_is_recorded_although_an_unmarked_test_sets_it_up(run_pytest, upstream):
+    suite = f"""{ASKING}
+    @pytest.fixture(scope="module")
+    def briefing():
+        return ask("pots")
+
+    def test_plain(briefing):
+        assert briefing
+
+    @pytest.mark.agtrace
+    def test_marked(briefing):
+        assert ask(briefing)
+    """
+    assert "2 passed in" in run_pytest("--agtrace-record", suite=suite)
+    with upstream.untouched():
+        assert "2 passed in" in run_pytest(suite=suite)
+        assert "1 passed, 1 deselected" in run_pytest("-k", "test_marked", suite=suite)
+
+
+@pytest.mark.parametrize(("base", "method"), [("object", "setup_class"), ("unittest.TestCase", "setUpClass")])
+def test_a_class_has_runs_of_its_own_for_setting_up(run_pytest, upstream, base, method):
+    suite = f"""{ASKING}
+    import unittest
+
+    def setup_module():
+        ask("pans")
+
+    @pytest.mark.agtrace(max_calls=1)
+    class TestShop({base}):
+        @classmethod
+        def {method}(cls):
+            ask("pots")
+
+        def test_one(self):
+            ask("one")
+
+        def test_two(self):
+            ask("two")
+    """
+    assert "2 passed in" in run_pytest("--agtrace-record", suite=suite)
+    with upstream.untouched():
+        assert "1 passed, 1 deselected" in run_pytest("-k", "two", suite=suite)
+
+
+def test_setting_up_a_class_replays_from_a_tests_run_that_holds_its_calls(run_pytest, upstream):
+    suite = f"""{ASKING}
+    @pytest.mark.agtrace
+    class TestShop:
+        def METHOD(self):
+            ask("pots")
+
+        def test_it(self):
+            ask("one")
+    """
+    run_pytest("--agtrace-record", suite=suite.replace("METHOD", "setup_method"))
+    with upstream.untouched():
+        assert "1 passed in" in run_pytest(suite=suite.replace("METHOD", "setup_class"))
+
+
+@pytest.mark.parametrize("within", ["contextlib.nullcontext()", "self.subTest()"])
+@pytest.mark.parametrize("ending", ["raise ValueError", "self.skipTest('later')"])
+def test_a_test_case_that_ends_early_keeps_its_recording(run_pytest, upstream, within, ending):
+    suite = f"""{ASKING}
+    import contextlib, unittest
+
+    @pytest.mark.agtrace
+    class TestShop(unittest.TestCase):
+        def test_it(self):
+            with {within}:
+                ask("one")
+                if os.environ.get("BROKEN"):
+                    {ending}
+                ask("two")
+    """
+    run_pytest("--agtrace-record", suite=suite)
+    run_pytest("--agtrace-force", suite=suite, BROKEN="1")
+    assert len(upstream.seen) == 3
+    with upstream.untouched():
+        assert re.search(r"\n1 passed(, 1 subtests passed)? in", run_pytest(suite=suite))

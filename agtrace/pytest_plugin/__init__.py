@@ -40,10 +40,10 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Load the rest of the plugin if any selected test uses it."""
-    if any(map(uses_agtrace, items)):
+    if tests := list(filter(uses_agtrace, items)):
         from agtrace.pytest_plugin.runs import RunPerTest
 
-        config.pluginmanager.register(RunPerTest(), "agtrace-runs")
+        config.pluginmanager.register(RunPerTest(tests), "agtrace-runs")
 
 
 def uses_agtrace(item: pytest.Item) -> bool:

@@ -3,11 +3,12 @@
 import hashlib
 import re
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from agtrace.cassettes.store import is_name
+from agtrace.cassettes.store import Store, is_name
 from agtrace.errors import UsageError
 
 
@@ -24,7 +25,7 @@ class Marker:
     max_cost: float | None = None
 
     @classmethod
-    def of(cls, item: pytest.Item) -> "Marker":
+    def of(cls, item: pytest.Item | pytest.Collector) -> "Marker":
         """Merge a test's markers. Masks and hosts add up, and for the other arguments the nearest wins."""
         arguments: dict[str, Any] = {"mask": (), "allow": ()}
         for marker in reversed(list(item.iter_markers("agtrace"))):
@@ -41,6 +42,11 @@ class Marker:
         """Return the name of the test's run."""
         own = item.nodeid.partition("::")[2].partition("[")[0].partition("@")[0]  # xdist appends `@group`
         return safe_name(self.name or own.replace("::", "."), item.name.partition("[")[2])
+
+
+def store_beside(file: Path) -> Store:
+    """Return the store for the runs of one file's tests and fixtures."""
+    return Store(file.parent / "cassettes" / file.stem)
 
 
 def safe_name(name: str, parameters: str) -> str:

@@ -47,6 +47,8 @@ class OpenRun:
             stack.enter_context(capturing(self.program.session))
             self._stack = stack.pop_all()
         self._reported: set[str] = set()
+        self.failure: BaseException | None = None
+        """What `fail_on` last raised."""
 
     def _opening(self, store: Store, name: str, config: pytest.Config) -> AbstractContextManager[Lifecycle]:
         """Return the recording, drift or replay that pytest's options ask for."""
@@ -149,7 +151,8 @@ class OpenRun:
         self._reported.update(new)
         if self._missing and not self.program.session.goes_live:
             new.append(f"There is no recording of {self.program.run.name}. Make one: pytest --agtrace-record")
-        pytest.fail(printable("\n".join(new)), pytrace=False)
+        self.failure = pytest.fail.Exception(printable("\n".join(new)), pytrace=False)
+        raise self.failure
 
     def close(self) -> None:
         """End the session and store the run. Fail the test if that shows a problem."""

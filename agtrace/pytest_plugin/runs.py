@@ -1,33 +1,30 @@
 """This module opens a run around each test with its fixtures, and around each fixture of a wider scope."""
 
-import inspect
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from agtrace.cassettes.store import Store
 from agtrace.errors import AgtraceError
-from agtrace.pytest_plugin import uses_agtrace
-from agtrace.pytest_plugin.marker import Marker, safe_name
+from agtrace.pytest_plugin import LIVE_OPTIONS, uses_agtrace
+from agtrace.pytest_plugin.marker import Marker, store_beside
 from agtrace.pytest_plugin.open_run import OpenRun
 from agtrace.pytest_plugin.summary import RunReport
+from agtrace.pytest_plugin.wide_fixtures import WideFixture, WideFixtures
 from agtrace.report.text import printable
 
 TEST_RUN = pytest.StashKey[OpenRun]()
 
 
-def _store_beside(file: Path) -> Store:
-    return Store(file.parent / "cassettes" / file.stem)
-
-
 class RunPerTest:
     """RunPerTest is the part of the plugin that is registered only if some test uses agtrace."""
 
-    def __init__(self) -> None:
+    def __init__(self, tests: list[pytest.Item]) -> None:
+        self._wide_fixtures = WideFixtures(tests)
         self._marker: Marker | None = None
         """The marker of the running test, if that test has a run."""
+        self._has_failed = False
+        """Whether the running test was reported as failed or skipped, for a cause of its own."""
         self._reports: list[RunReport] = []
 
     @pytest.hookimpl(tryfirst=True)
@@ -37,7 +34,7 @@ class RunPerTest:
             try:
                 marker = Marker.of(item)
                 item.stash[TEST_RUN] = OpenRun(
-                    _store_beside(item.path), marker.run_name(item), marker, item.config
+                    store_beside(item.path), marker.run_name(item), marker, item.config
                 )
             except AgtraceError as error:
                 raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
@@ -48,35 +45,35 @@ class RunPerTest:
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, Any, Any]:
         """Give a wide fixture runs of its own, since any of several tests may set it up or tear it down."""
-        marker = self._marker
-        if marker is None or fixturedef.scope == "function":
+        if not (fixture := self._wide_fixtures.find(fixturedef, request, self._marker)):
             return (yield)
-        file = Path(inspect.getfile(inspect.unwrap(fixturedef.func)))
-        if "site-packages" in file.parts:
-            return (yield)
-        where = request.node.nodeid if request.node.path != file or fixturedef.scope == "class" else ""
-        parameters = f"{where}{getattr(request, 'param_index', 0) or ''}"
-
-        def open_run(stage: str) -> OpenRun:
-            name = safe_name(f"{fixturedef.argname}.{stage}", parameters)
-            return OpenRun(_store_beside(file), name, marker, request.config)
-
-        teardown: list[OpenRun] = []
+        teardown: list[OpenRun | None] = []
         # Finalizers run in reverse, so these two go around the fixture's own.
         request.addfinalizer(lambda: self._close(teardown[0], succeeded=True) if teardown else None)
-        setup, succeeded = open_run("setup"), False
+        setup, succeeded = self._open(fixture, "setup", request.config), False
         try:
             value = yield
             succeeded = True
         finally:
             self._close(setup, succeeded=succeeded)
-        request.addfinalizer(lambda: teardown.append(open_run("teardown")))
+        request.addfinalizer(lambda: teardown.append(self._open(fixture, "teardown", request.config)))
         return value
 
-    def _close(self, fixture: OpenRun, *, succeeded: bool) -> None:
+    def _open(self, fixture: WideFixture, stage: str, config: pytest.Config) -> OpenRun | None:
+        name = fixture.run_name(stage, is_afresh=config.getoption("--agtrace-force"))
+        is_missing = not fixture.has_run(name) and not any(map(config.getoption, LIVE_OPTIONS))
+        if fixture.is_setup_method and is_missing and self._marker:
+            return None  # 0.1.0 recorded its calls in the test's run
+        return OpenRun(fixture.store, name, fixture.marker, config)
+
+    def _close(self, fixture: OpenRun | None, *, succeeded: bool) -> None:
+        if not fixture:
+            return
         fixture.program.result.succeeded = succeeded
         try:
             fixture.fail_on_misses()
+            if succeeded:
+                fixture.fail_on(fixture.over_budget())
         finally:
             fixture.close()
         if (report := fixture.report(fixture.program.run.name))["totals"]["calls"] or report["notes"]:
@@ -104,16 +101,21 @@ class RunPerTest:
             self._marker = None
             if test := item.stash.get(TEST_RUN, None):
                 del item.stash[TEST_RUN]  # it holds the whole recording
+                test.program.result.succeeded &= not self._has_failed
+                self._has_failed = False
                 test.close()
                 if test.program.result.succeeded:
                     self._reports.append(test.report(item.nodeid))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
+        self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Attach the runs' totals to the test's last report, for the closing summary."""
+        """Note a failure, and attach the runs' totals to the test's last report, for the closing summary."""
         report = yield
+        # A failure of a `unittest.TestCase`, or of a subtest, is only reported and never raised.
+        if call.when == "call" and call.excinfo and (test := item.stash.get(TEST_RUN, None)):
+            self._has_failed |= call.excinfo.value is not test.failure
         if call.when == "teardown" and self._reports:
             report.agtrace, self._reports = self._reports, []  # type: ignore[attr-defined]
         return report
