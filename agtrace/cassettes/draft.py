@@ -139,7 +139,9 @@ def _draft(name: str, target: Path, manifest: Manifest, force: bool, to_force: s
     ):
         raise UsageError(f"{target} holds something other than this recording. Use another name.")
 
-    if force and (target / MANIFEST).exists():
+    if manifest.replies == "drift" and _is_drift(target):
+        folder = target  # if this drift stops, the last one must not pass a check in its place
+    elif force and (target / MANIFEST).exists():
         folder = staged
     elif is_paid(name, target):
         folder = target
@@ -161,6 +163,12 @@ def _draft(name: str, target: Path, manifest: Manifest, force: bool, to_force: s
     folder.mkdir()
     manifest.write(folder)
     return Draft(Run(name, folder, manifest), manifest, resumed=False, target=target, notes=notes)
+
+
+def _is_drift(folder: Path) -> bool:
+    with contextlib.suppress(InputError):  # `force` replaces a damaged run
+        return (folder / MANIFEST).exists() and Manifest.read(folder).replies == "drift"
+    return False
 
 
 def _has_visible_files(folder: Path) -> bool:

@@ -29,8 +29,8 @@ _COST_GAPS = {
     "unknown_cache_use": "went to Claude, whose cached tokens the spans do not report and may leave out",
     "unknown_cache_lifetime": "wrote to the cache, at a price that depends on a lifetime that the spans lack",
     "unknown_reasoning": "reported no usage, from a model that bills for reasoning that it does not show",
-    "more_reasoning": "may reason for longer with the new model or settings, which only a new recording shows",
-    "more_output": "may get a longer reply with the new settings, which only a new recording shows",
+    "more_reasoning": "may reason for longer with the new model or settings, which only a real bill can show",
+    "more_output": "may get a longer reply with the new settings, which only a real bill can show",
 }
 """Each text completes a sentence that begins with a number of model calls."""
 

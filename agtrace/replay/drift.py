@@ -15,6 +15,7 @@ from agtrace.replay.call_index import CallIndex, Candidate, conversation_key
 from agtrace.replay.likeness import (
     best_of,
     favours,
+    has_moved_input,
     is_edit_of,
     is_mix_of,
     is_same_agent,
@@ -226,8 +227,10 @@ class Drift:
             return "it has another recorded call's system prompt"
         if now.is_streamed != recorded.is_streamed:
             return f"it is {'' if now.is_streamed else 'not '}streamed, unlike the recording"
-        if now.input_count != recorded.input_count:
-            return f"it sends {now.input_count:,} inputs, where the recording sent {recorded.input_count:,}"
+        if len(now.inputs) != len(recorded.inputs):
+            return f"it sends {len(now.inputs):,} inputs, where the recording sent {len(recorded.inputs):,}"
+        if has_moved_input(now, recorded):
+            return "it sends its inputs in another order"
         if (gone := {*recorded.tools} - {*now.tools}) and (call := call_of(self._player.exchanges[position])):
             for tool_call in call.reply.tool_calls:
                 if tool_call.name in gone:

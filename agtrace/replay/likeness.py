@@ -1,11 +1,12 @@
 """This module compares a new request with recorded calls, by their outlines."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from operator import attrgetter
 
 from agtrace.replay.call_index import Candidate
-from agtrace.replay.outline import Outline, lines_in, neighbours_in, phrases_in, words_in
+from agtrace.replay.outline import Outline, lines_in, neighbours_in, phrases_in, terms_in, words_in
 
 _ASKS_FOR_SUMMARY = re.compile(
     r"\b(?:summari[sz]e|condense|compress|compact|recap|(?:write|create|produce|give|provide)\b.{0,30}summary)\b",
@@ -50,6 +51,25 @@ def is_mix_of(now: Outline, one: Outline, other: Outline) -> bool:
     own_pairs, one_pairs, other_pairs = map(neighbours_in, texts)
     places = {before for before, word in one_pairs if word in lost}
     return any(before in places and word in gained for before, word in own_pairs & other_pairs)
+
+
+def has_moved_input(now: Outline, recorded: Outline) -> bool:
+    """Return whether one of equally many inputs is more like the recorded one in another place."""
+    if now.inputs == recorded.inputs:
+        return False
+    places: dict[int, int | None] = {}  # of the one recorded input that has each term
+    for place, text in enumerate(recorded.inputs):
+        for term in terms_in([text]):
+            places[term] = None if term in places else place
+    known = set(recorded.inputs)
+    for place, (text, old) in enumerate(zip(now.inputs, recorded.inputs, strict=True)):
+        if text == old:
+            continue
+        votes = Counter(at for at in map(places.get, terms_in([text])) if at is not None)
+        is_lost = not terms_in([old]) <= terms_in([text])
+        if text in known or (is_lost and max(votes.values(), default=0) > votes[place]):
+            return True
+    return False
 
 
 def only_one_asks_for_summary(now: Outline, recorded: Outline) -> bool:

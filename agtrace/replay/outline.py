@@ -7,9 +7,9 @@ from itertools import compress, pairwise
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from agtrace.cassettes.json_values import array, obj, parse
+from agtrace.cassettes.json_values import array, compact, obj, parse, string
 from agtrace.providers.call import Call
-from agtrace.providers.prompt import Block, Media, Message, Text, ToolResult, ToolUse
+from agtrace.providers.prompt import Block, Media, Message, Prompt, Text, ToolResult, ToolUse
 from agtrace.replay.masks import Masks
 
 _MESSAGE_LISTS = ("messages", "input", "contents")
@@ -19,6 +19,7 @@ _LONG_BODY_BYTES = 8000
 _FIRST_MESSAGE = re.compile(rb'"(messages|input|contents)":\s*\[\s*(\{\s*"(?:role|content|parts)":)')
 _PAIRED_LINES, _PAIRED_LINE_BYTES = 20, 200
 _SEARCHED_PAIRS_CHARACTERS = 2000
+_SPELT_OUT_SCHEMAS = 4
 
 _PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum() and chr(code) not in "_\n")
 _PUNCTUATION_TO_SPACE = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
@@ -32,10 +33,11 @@ class Outline(NamedTuple):
 
     api: str
     is_streamed: bool
-    input_count: int
-    """How many texts it sends to an API that answers each one, such as embeddings. Otherwise 0."""
+    inputs: tuple[str, ...]
+    """The texts that it sends to an API that answers each one, such as embeddings."""
     tools: tuple[str, ...]
     settings: str
+    """A word for each setting, and those that tell its schemas from others."""
     system: str
     opening: str
     """What was said before the first reply."""
@@ -94,9 +96,9 @@ def outline_of(call: Call, masks: Masks) -> tuple[Outline, Callable[[], int]]:
     outline = Outline(
         api=call.api,
         is_streamed=bool(call.settings.get("stream")),
-        input_count=len(messages) if prompt.bare else 0,
+        inputs=tuple(_text(message.blocks) for message in messages) if prompt.bare else (),
         tools=tuple(sorted([tool.name for tool in prompt.tools] + prompt.builtin_tools)),
-        settings=" ".join(re.sub(r"\W", "_", f"{name}={value}") for name, value in settings.items()),
+        settings=" ".join([*_words_of_settings(settings), *_words_of_schemas(prompt)]),
         system=_joined([Message("system", prompt.instructions), *(m for m in before if m.role == "system")]),
         opening=_joined(message for message in before if message.role != "system"),
         history=tuple(_text(message.blocks) for message in messages[len(before) : max(last, 0)]),
@@ -106,6 +108,23 @@ def outline_of(call: Call, masks: Masks) -> tuple[Outline, Callable[[], int]]:
         results=_text(block for block in news if type(block) is ToolResult),
     )
     return outline, lambda: len(messages) + left_out + count_unparsed()
+
+
+def _words_of_settings(settings: dict[str, Any]) -> Iterator[str]:
+    return (re.sub(r"\W", "_", f"{name}={value}") for name, value in settings.items())
+
+
+def _words_of_schemas(prompt: Prompt) -> Iterator[str]:
+    """Yield a digest of the schemas and, if they are few, their names and fields, which outlast an edit.
+
+    Calls that extract different things from one text may differ in nothing else.
+    """
+    if schemas := [*prompt.tools, *filter(None, [prompt.output])]:
+        digests = (crc32(compact([one.description, one.schema]).encode(errors="replace")) for one in schemas)
+        yield f"schemas_{sum(digests):x}"
+    for schema in schemas if len(schemas) <= _SPELT_OUT_SCHEMAS else schemas[len(prompt.tools) :]:
+        names = schema.name, string(schema.schema.get("title")), *obj(schema.schema.get("properties"))
+        yield from (f"schema_{name}" for name in names if name)
 
 
 def _parsed_ends(body: bytes) -> tuple[dict[str, Any], Callable[[], int]] | None:

@@ -1,3 +1,4 @@
+import contextlib
 import multiprocessing
 import re
 
@@ -121,3 +122,69 @@ def test_another_path_stops_the_drift_and_says_where(program, where, upstream, s
         agtrace.replaying("old", drift="new"),
     ):
         program(upstream)
+
+
+def as_output(schema):
+    return {"response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}}
+
+
+def as_tool(schema):
+    return {"tools": [{"type": "function", "function": {"name": "answer", "parameters": schema}}]}
+
+
+@pytest.mark.parametrize("sent", [as_output, as_tool])
+@pytest.mark.parametrize(
+    ("schema", "edit"),
+    [
+        (lambda wanted: {"properties": {wanted: {}}}, {}),
+        (lambda wanted: {"properties": {wanted: {}}}, {"additionalProperties": False}),
+        (lambda wanted: {"properties": {"value": {"description": wanted}}}, {}),
+    ],
+)
+def test_calls_that_differ_only_in_a_schema_get_their_own_replies(sent, schema, edit, upstream, store):
+    def extract(text, wanted, edit):
+        body = question(text, **sent(schema(wanted) | edit))
+        return httpx2.post(upstream.chat_url, json=body).json()["choices"][0]["message"]["content"]
+
+    with agtrace.recording("old"):
+        live = {
+            wanted: extract("Emma, by Austen, 5 pounds", wanted, {})
+            for wanted in ("title", "author", "price")
+        }
+    with upstream.untouched(), agtrace.replaying("old", drift="new"):
+        for wanted in ("price", "title", "author"):
+            assert extract("Read this: Emma, by Austen, 5 pounds", wanted, edit) == live[wanted]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "has_moved"),
+    [
+        (["a toaster", "a kettle"], True),
+        (["query: a toaster", "query: a kettle"], True),
+        (["query: a kettle", "query: a toaster"], False),
+        (["a kettle, not a toaster", "a toaster"], False),
+    ],
+)
+def test_no_text_gets_the_embedding_of_another(inputs, has_moved, upstream, store):
+    def embed(texts):
+        httpx2.post(f"{upstream.url}/v1/embeddings", json={"model": "text-embedding-3-small", "input": texts})
+
+    with agtrace.recording("old"):
+        embed(["a kettle", "a toaster"])
+    stops = (
+        pytest.raises(agtrace.ReplayError, match="another order") if has_moved else contextlib.nullcontext()
+    )
+    with stops, agtrace.replaying("old", drift="new"):
+        embed(inputs)
+    assert ("new" in store.names()) != has_moved
+
+
+def test_a_drift_that_stops_leaves_no_earlier_drift_to_pass_a_check(upstream, store):
+    with agtrace.recording("old"):
+        converse(upstream, "Be brief.")
+    with agtrace.replaying("old", drift="new"):
+        converse(upstream, "Be kind.")
+    assert agtrace.check("new", baseline="old", max_increase=50)
+    with pytest.raises(agtrace.ReplayError), agtrace.replaying("old", drift="new"):
+        converse(upstream, "Be kind.", turns=3)
+    assert not agtrace.check("new", baseline="old", max_increase=50)
