@@ -37,7 +37,9 @@ _VAULTS = {
     "AWS Secrets Manager's binary secrets": _Vault(r"^POST /$", "/secretbinary", True, b'"SecretBinary"'),
     "Azure Key Vault": _Vault(r" /(?:deleted)?secrets/([^/]+)", "^/value"),
     "Azure's account keys": _Vault(r"^POST .*/(?:list|regenerate)\w*(?:keys?|credentials)$", r"value|key\d?"),
-    "Google Secret Manager": _Vault(r"/secrets/([^/:]+)[^:]*:(?:access|addversion)$", "^/payload/data", True),
+    "Google Secret Manager": _Vault(
+        r"/secrets/([^/:]++)[^:]*+:(?:access|addversion)$", "^/payload/data", True
+    ),
     "Kubernetes": _Vault(_KUBERNETES, "/data/[^/]+", True),
     "Kubernetes, in plain text": _Vault(_KUBERNETES, "/stringdata/[^/]+"),
     "HashiCorp Vault's decryption": _Vault(r" /v1/", "^/data/plaintext", True, b'"lease_duration"'),

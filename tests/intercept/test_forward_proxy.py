@@ -24,7 +24,7 @@ NODE_CLIENTS = {
     "http": "require(url.split(':')[0]).request(url, {method:'POST'}, r => r.pipe(process.stdout)).end(body)",
 }
 PYTHON_CLIENTS = """
-import asyncio, http.client, sys, urllib.parse, urllib.request, aiohttp, httpx, requests, urllib3
+import asyncio, http.client, os, sys, urllib.parse, urllib.request, aiohttp, httpx, requests, urllib3
 url, body = sys.argv[1], sys.argv[2].encode()
 async def with_aiohttp():
     async with aiohttp.ClientSession() as session, session.post(url, data=body) as reply:
@@ -34,7 +34,8 @@ connection = getattr(http.client, f"{parts.scheme.upper()}Connection")(parts.net
 connection.request("POST", parts.path, body)
 print(connection.getresponse().read(), asyncio.run(with_aiohttp()), urllib.request.urlopen(url, body).read())
 print(httpx.post(url, content=body, trust_env=False).text, requests.post(url, data=body).text)
-print(urllib3.PoolManager().request("POST", url, body=body).data)
+for pools in urllib3.PoolManager(), urllib3.ProxyManager(os.environ["HTTPS_PROXY"]):
+    print(pools.request("POST", url, body=body).data)
 """
 
 
@@ -87,7 +88,7 @@ def test_a_python_without_agtrace_is_recorded_whatever_its_client(agtrace, model
     venv.create(tmp_path / "bare")
     libraries = next(path for path in sys.path if path.endswith("site-packages"))
     code = f"import sys; assert 'agtrace' not in sys.modules; sys.path.append({libraries!r}){PYTHON_CLIENTS}"
-    records_and_replays(agtrace, server, [tmp_path / "bare/bin/python", "-c", code, url, BODY], 6, trust)
+    records_and_replays(agtrace, server, [tmp_path / "bare/bin/python", "-c", code, url, BODY], 7, trust)
 
 
 def test_the_start_up_hook_runs_on_python_3_9(agtrace, upstream, store):
@@ -103,15 +104,16 @@ def test_the_start_up_hook_runs_on_python_3_9(agtrace, upstream, store):
 
 def test_a_hooked_client_that_uses_the_proxy_is_recorded_once(agtrace, upstream, store, tmp_path):
     body = f"""
-        import asyncio, aiohttp, requests
+        import asyncio, aiohttp, requests, urllib3
         proxy, url, body = os.environ["HTTPS_PROXY"], {upstream.chat_url!r}, {BODY!r}
         async def with_aiohttp():
             async with aiohttp.ClientSession() as session, session.post(url, data=body, proxy=proxy) as reply:
                 return await reply.text()
         print(httpx2.post(url, content=body, proxy=proxy).text, asyncio.run(with_aiohttp()))
         print(requests.post(url, data=body, proxies={{"http": proxy}}).text, ask("hi"))
+        print(urllib3.ProxyManager(proxy).request("POST", url, body=body).data)
     """
-    records_and_replays(agtrace, upstream, program(tmp_path, upstream, body), 4)
+    records_and_replays(agtrace, upstream, program(tmp_path, upstream, body), 5)
 
 
 def test_a_servers_certificate_is_verified(agtrace, secure, store):

@@ -24,6 +24,7 @@ _PATCHES = {
     "aiohttp": "aiohttp_sessions:patch",
     "http.client": "connections:patch_http_client",
     "urllib3.connectionpool": "connections:patch_urllib3",
+    "urllib3.poolmanager": "proxy_password:patch",
     "urllib.request": "proxy_settings:patch",
     "socket": "sockets:patch_listen",
     "grpc": "sockets:patch_grpc",

@@ -122,9 +122,15 @@ def _check_connection(event: str, arguments: tuple[Any, ...]) -> None:
             _tunnel(str(address[0]), address[1], "Agtrace-Tunnel: check\r\n").close()
 
 
+def _from_hooks(file: str, name: str) -> Any:
+    """Return a function or class of agtrace's own hooks, without importing agtrace."""
+    return runpy.run_path(str(Path(__file__).parents[2] / "intercept" / "hooks" / file))[name]
+
+
 _PATCHES = {
     "http.client": _patch_http_client,
     "urllib3.util.connection": _patch_urllib3,
+    "urllib3.poolmanager": lambda pools: _from_hooks("proxy_password.py", "patch")(pools),
     "httpx": _patch_httpx,
     "httpx2": _patch_httpx,
     "aiohttp": _patch_aiohttp,
@@ -134,8 +140,7 @@ _PATCHES = {
 
 def install() -> None:
     """Patch each library that is loaded, and each other one when it is imported."""
-    on_import = Path(__file__).parents[2] / "intercept" / "hooks" / "on_import.py"
-    runpy.run_path(str(on_import))["ImportPatcher"](_PATCHES).install()
+    _from_hooks("on_import.py", "ImportPatcher")(_PATCHES).install()
     sys.addaudithook(_check_connection)
     if os.environ.get("AGTRACE_NOTES"):
         __import__("agtrace_notes").install()
