@@ -7,7 +7,7 @@ from itertools import compress, pairwise
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from agtrace.cassettes.json_values import array, compact, obj, parse, string
+from agtrace.cassettes.json_values import array, as_text, compact, obj, parse, string
 from agtrace.providers.call import Call
 from agtrace.providers.prompt import Block, Media, Message, Prompt, Text, ToolResult, ToolUse
 from agtrace.replay.masks import Masks
@@ -37,7 +37,7 @@ class Outline(NamedTuple):
     """The texts that it sends to an API that answers each one, such as embeddings."""
     tools: tuple[str, ...]
     settings: str
-    """A word for each setting, and those that tell its schemas from others."""
+    """A word for each setting, those that tell its schemas from others, and any input outside a message."""
     system: str
     opening: str
     """What was said before the first reply."""
@@ -82,7 +82,7 @@ def outline_of(call: Call, masks: Masks) -> tuple[Outline, Callable[[], int]]:
     masks = masks.for_request(call.exchange)
     call.request = masks.json(request)
     prompt = call.prompt
-    messages = prompt.messages
+    messages = _token_ids_as_messages(call.request) if prompt.token_ids else prompt.messages
     # A reply at the very end is one that the program has begun for the model.
     replies = [index for index, message in enumerate(messages[:-1]) if message.role == "assistant"]
     first, last = (replies[0], replies[-1]) if replies else (len(messages), -1)
@@ -98,7 +98,7 @@ def outline_of(call: Call, masks: Masks) -> tuple[Outline, Callable[[], int]]:
         is_streamed=bool(call.settings.get("stream")),
         inputs=tuple(_text(message.blocks) for message in messages) if prompt.bare else (),
         tools=tuple(sorted([tool.name for tool in prompt.tools] + prompt.builtin_tools)),
-        settings=" ".join([*_words_of_settings(settings), *_words_of_schemas(prompt)]),
+        settings=" ".join([*_words_of_settings(settings), *_words_of_schemas(prompt), *_other_input(call)]),
         system=_joined([Message("system", prompt.instructions), *(m for m in before if m.role == "system")]),
         opening=_joined(message for message in before if message.role != "system"),
         history=tuple(_text(message.blocks) for message in messages[len(before) : max(last, 0)]),
@@ -125,6 +125,24 @@ def _words_of_schemas(prompt: Prompt) -> Iterator[str]:
     for schema in schemas if len(schemas) <= _SPELT_OUT_SCHEMAS else schemas[len(prompt.tools) :]:
         names = schema.name, string(schema.schema.get("title")), *obj(schema.schema.get("properties"))
         yield from (f"schema_{name}" for name in names if name)
+
+
+def _other_input(call: Call) -> Iterator[str]:
+    """Yield what the model is given besides its messages, such as the variables of a stored prompt."""
+    prompt = call.prompt
+    given = (
+        *prompt.server_settings.values(),
+        prompt.cache_options.stored_content,
+        call.request.get("suffix"),
+    )
+    return map(as_text, filter(None, given))
+
+
+def _token_ids_as_messages(request: dict[str, Any]) -> list[Message]:
+    """Return a message for each input that was sent as token ids, as LangChain sends those to embed."""
+    given = array(request.get("input") or request.get("prompt"))
+    inputs = given if given and type(given[0]) is list else [given]
+    return [Message("user", [Text(compact(ids))]) for ids in inputs]
 
 
 def _parsed_ends(body: bytes) -> tuple[dict[str, Any], Callable[[], int]] | None:

@@ -188,3 +188,27 @@ def test_a_drift_that_stops_leaves_no_earlier_drift_to_pass_a_check(upstream, st
     with pytest.raises(agtrace.ReplayError), agtrace.replaying("old", drift="new"):
         converse(upstream, "Be kind.", turns=3)
     assert not agtrace.check("new", baseline="old", max_increase=50)
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("embeddings", lambda item: {"input": [[7, 1000 + item, 2000 + item, 9]]}),
+        ("embeddings", lambda item: {"input": [7, 1000 + item, 9]}),
+        ("completions", lambda item: {"prompt": "def f():", "suffix": f"return total_{item}"}),
+        (
+            "responses",
+            lambda item: {"prompt": {"id": "p", "variables": {"city": f"city{item}"}}, "input": ""},
+        ),
+    ],
+)
+def test_calls_that_differ_only_outside_their_messages_get_their_own_replies(path, fields, upstream, store):
+    def run(model, items):
+        url = f"{upstream.url}/v1/{path}"
+        return {item: httpx2.post(url, json={"model": model, **fields(item)}).json() for item in items}
+
+    upstream.routes[f"/v1/{path}"] = lambda handler, seen: handler.reply({"id": str(seen.number)})
+    with agtrace.recording("old"):
+        live = run("small", [1, 2, 3])
+    with upstream.untouched(), agtrace.replaying("old", drift="new"):
+        assert run("large", [3, 1, 2]) == live

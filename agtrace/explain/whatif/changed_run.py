@@ -170,7 +170,7 @@ class _RunWriter:
                     if call and self._editor.drops(sample, call):
                         self._changed_calls += 1
                         continue
-                    self._unseen_calls += bool(call and call.has_bill and exchange.lacks(*CACHE_LACKS))
+                    self._unseen_calls += bool(call and exchange.lacks(*CACHE_LACKS) and call.has_bill)
                     self._fixed_calls += bool(
                         call.prompt.cache_options.stored_content if call else submitted_url(exchange)
                     )
