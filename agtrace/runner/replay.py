@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from agtrace.adapters.registry import framework_name, get_adapter, split_version
 from agtrace.cassettes import exact_json
@@ -20,6 +21,7 @@ from agtrace.recorder.environment import key_variables
 from agtrace.recorder.lifecycle import RunOptions, SessionResult, blaming, drifting, open_session, replaying
 from agtrace.recorder.plan import SessionPlan
 from agtrace.runner.coordinator import Coordinator, Progress
+from agtrace.runner.edited_samples import edited_data
 from agtrace.runner.environments.choosing import (
     making_command,
     named_environment,
@@ -79,6 +81,9 @@ def replay(
     api = model.for_adapter(get_adapter(framework)).api
     if not (keys := replayable_keys(run)):
         raise UsageError(f"{run.name!r} holds no sample that ended. Record it again to resume it.")
+    # Only a drift, or a task file that the user has named, needs anything besides the run.
+    today = task.samples_today(run) if drift or task.file else None
+    edited = edited_data(run, keys, today) if today else {}
     is_named = isinstance(adapter, str) or bool(adapter and added)
     if is_named:
         environment = named_environment(framework, api, added, progress.notice)
@@ -101,18 +106,23 @@ def replay(
             lifecycle.plan,
             model,
             keys,
+            edited,
         )
         (result,) = run_workers(
             {label: job}, {label: environment}, Coordinator(progress), seed, isolated=options.isolated
         ).values()
         lifecycle.finish(SessionResult(succeeded=not result.exit_status, problems=result.problems))
     result.notes += lifecycle.notes
+    if drift and today and (more := len(today) - len({run.samples[key].id for key in keys})) > 0:
+        result.notes.append(
+            f"{run.name!r} lacks {more:,} of the task's samples, so the drift leaves those out."
+        )
     if not result.exit_status:
         return result
-    today = environment.versions(request_shaping_packages(get_adapter(framework), api))
+    installed = environment.versions(request_shaping_packages(get_adapter(framework), api))
     changes = [
         f"It was recorded with {package} {recorded}; this is {version}."
-        for package, version in today.items()
+        for package, version in installed.items()
         if (recorded := manifest.versions.get(package, version)) != version
     ]
     command = making_command(run, framework, api) if environment.pinned and not is_named else ""
@@ -149,6 +159,8 @@ class _ReplayJob:
     plan: SessionPlan
     model: Model
     keys: list[str]
+    edited: dict[str, dict[str, Any]]
+    """The data to use in place of the recorded, by the sample's key."""
 
     def run(self, channel: Channel) -> WorkerResult:
         from agtrace.otel.tracing import Spans
@@ -180,7 +192,8 @@ class _ReplayJob:
         self, key: str, plan: SessionPlan, solver: Solver
     ) -> tuple[SampleRecord, SessionResult]:
         before = self.source.samples[key]
-        planned = PlannedSample(key, Sample(before.id, before.data, before.looked_up), before.repeat)
+        sample = Sample(before.id, self.edited.get(key, before.data), before.looked_up)
+        planned = PlannedSample(key, sample, before.repeat)
         plan = plan.playing(self.source.cassettes.get(key, []), key)
         with (
             solver.sample_span(planned) as span,

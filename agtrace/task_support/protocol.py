@@ -100,8 +100,8 @@ class Script:
 class BaseTask(ABC):
     """A BaseTask loads samples, puts each to a framework, and scores the answers.
 
-    A run stores its samples, so only `samples` may read the task's data. Given the same sample and replies,
-    `solve` must ask the same jobs, or recorded runs would not replay.
+    A run stores its samples, so solving and scoring must not need the task's data. Given the same sample and
+    replies, `solve` must ask the same jobs, or recorded runs would not replay.
     """
 
     name: str
@@ -130,6 +130,10 @@ class BaseTask(ABC):
 
     def check_resume(self, run: Run) -> None:  # noqa: B027
         """Raise a `UsageError` if the samples that a paid run holds would not go the same way today."""
+
+    def samples_today(self, run: Run) -> list[Sample] | None:
+        """Return the samples in the user's files that the run was made from, if those are at hand."""
+        return None
 
     def code_digest(self) -> str | None:
         """Return a hash of the user's code that the task runs, or None for a built-in task."""

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from agtrace.adapters.protocol import Job, Turn
+from agtrace.cassettes.json_values import obj
+from agtrace.cassettes.run import Run
 from agtrace.errors import UsageError
 from agtrace.task_files.conversations import read_history
 from agtrace.task_files.tables import TableRow, as_text, read_table, unique
@@ -63,6 +65,14 @@ class CustomTask(BaseTask):
         named = any(row.has("id") for row in rows)
         ids = unique(rows, "id") if named else [str(number) for number in range(1, len(rows) + 1)]
         return [_sample(name, row, template, sent, unsent) for name, row in zip(ids, rows, strict=True)]
+
+    def samples_today(self, run: Run) -> list[Sample] | None:
+        paths = obj(run.manifest.about.get("task_paths"))
+        if "data" not in paths or not all(
+            type(path) is str and Path(path).is_file() for path in paths.values()
+        ):
+            return None
+        return self.samples(self.default_options | paths, scripted=True)
 
     def solve(self, sample: Sample, ask: Ask) -> Any:
         history = [Turn(role, text) for role, text in sample.data.get("history", ())]

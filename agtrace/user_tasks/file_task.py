@@ -46,6 +46,7 @@ from agtrace.user_tasks.tools import Tool, UnfitArgumentsError, function_tool, w
 
 MAX_SCRIPTED_STEPS = 9
 """This is below every framework's own step limit."""
+_ASKED = ("input", "history")
 
 
 class FileTask(BaseTask):
@@ -98,6 +99,16 @@ class FileTask(BaseTask):
             raise UserFileError(f"{self._source.place(argument, index)}: `{what}`: {cause}.") from None
 
     def samples(self, options: Options, *, scripted: bool) -> list[Sample]:
+        # The scorer is tried now, on one sample for each set of keys, so that its mistakes cost nothing.
+        for sample in {frozenset(sample.data): sample for sample in self._samples}.values():
+            self._score(sample, self._scripted_answer(sample))
+        return self._samples
+
+    def samples_today(self, run: Run) -> list[Sample]:
+        return self._samples
+
+    @cached_property
+    def _samples(self) -> list[Sample]:
         with self._checking("samples"):
             if isinstance(given := self._task.samples, str | Mapping) or not isinstance(given, Iterable):
                 raise TypeError("it must be a list of dictionaries")
@@ -109,9 +120,6 @@ class FileTask(BaseTask):
                 sample = _sample(row, index)
                 if samples.setdefault(sample.id, sample) is not sample:
                     raise ValueError(f"an earlier sample has the id {sample.id!r} too")
-        # The scorer is tried now, on one sample for each set of keys, so that its mistakes cost nothing.
-        for sample in {frozenset(sample.data): sample for sample in samples.values()}.values():
-            self._score(sample, self._scripted_answer(sample))
         return list(samples.values())
 
     def settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
@@ -226,7 +234,16 @@ class FileTask(BaseTask):
         return made
 
     def scorer(self, options: Options) -> Callable[[Sample, Any], Score]:
-        return self._score
+        """Return the scorer. It has today's target and other keys for each question that is still asked."""
+        by_question = {_question(sample): sample for sample in self._samples}
+        by_id = {(sample.id, _question(sample)): sample for sample in self._samples}
+
+        def score(recorded: Sample, answer: Any) -> Score:
+            question = _question(recorded)
+            today = by_id.get((recorded.id, question)) or by_question.get(question, recorded)
+            return self._score(dataclasses.replace(recorded, data=today.data), answer)
+
+        return score
 
     def _score(self, sample: Sample, answer: Any) -> Score:
         if answer is None:
@@ -269,12 +286,25 @@ class FileTask(BaseTask):
         store_scores(run, self, {}, scores)
 
     def scorer_identity(self, options: Options) -> str:
-        return f"{self.scorer_version}-{self._source.scorer_digest[:8]}"
+        return f"{self.scorer_version}-{self._scoring_digest[:8]}"
+
+    @cached_property
+    def _scoring_digest(self) -> str:
+        """Return a hash of the scorer, and of the targets and other keys that it is given."""
+        keys = {
+            ascii([item for item in sample.data.items() if item[0] not in (*_ASKED, "id")])
+            for sample in self._samples
+        }
+        return short_hash(ascii([self._source.scorer_digest, *sorted(keys)]).encode())
 
     def scoring_note(self, options: Options) -> str:
         if self._task.score is None:
             return "An answer is correct if it holds the target. Those with no target are left out."
         return f"Answers were judged by the scorer in {self._path.name}."
+
+
+def _question(sample: Sample) -> str:
+    return ascii([sample.data.get(key) for key in _ASKED])
 
 
 def _takes_two_arguments(function: Any) -> bool:

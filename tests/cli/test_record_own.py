@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+import agtrace as library
 from agtrace.adapters.registry import default_adapter_names
 from agtrace.task_support.protocol import Script
 from tests.runner.paid_model import KEY, MODEL, PaidModel
@@ -169,6 +170,52 @@ def test_an_edit_neither_mixes_a_paid_run_nor_buys_it_again(agtrace, record, pai
     job.write_text(JOB.replace('"carrier": "DHL"', '"carrier": "UPS"'))
     refused = record("minagent", "--task", job, "--repeats", 2)
     assert refused.returncode == 2 and "task_code changed" in refused.stderr and len(paid.requests) == 1
+
+
+ROWS = 'import agtrace\nTASK = agtrace.Task(samples=[{"input": q, "target": "DHL"} for q in %r])'
+QUESTIONS = ["Who brings the kettle?", "Who brings the pans?"]
+
+
+def drift_of(agtrace, *arguments):
+    """Return the drift's messages, and how many more input tokens it has than `base`."""
+    said = succeeded(agtrace("replay", "base", *arguments, "--drift", "change")).stderr
+    return said, library.diff("change", "base").tokens
+
+
+def test_a_replay_sends_the_samples_that_the_task_file_has_today(agtrace, job, store):
+    job.write_text(ROWS % QUESTIONS)
+    succeeded(agtrace("record", "base", "--task", job))
+
+    job.write_text(ROWS % [f"{question} Be brief." for question in QUESTIONS])
+    assert agtrace("replay", "base", "--task", job).returncode == 1
+    assert drift_of(agtrace, "--task", job)[1] == 6
+
+    job.write_text(ROWS % ["Is it raining?", *QUESTIONS])
+    said, tokens = drift_of(agtrace, "--task", job)
+    assert ("lacks 1 of the task's samples" in said, tokens) == (True, 0)
+
+    job.write_text(ROWS % QUESTIONS[1:])
+    assert "'1' of 'base' is no longer in the task" in agtrace("replay", "base", "--task", job).stderr
+
+
+def test_a_drift_sends_todays_template_around_the_questions(agtrace, tmp_path, store):
+    (tmp_path / "rows.csv").write_text("input\nWho brings it?\n")
+    (template := tmp_path / "prompt.txt").write_text("{input}")
+    succeeded(agtrace("record", "base", "--task", "custom", "--data", "rows.csv", "--prompt", template))
+    template.write_text("{input} Be brief.")
+    assert drift_of(agtrace)[1] == 3
+    succeeded(agtrace("replay", "base"))
+    template.unlink()
+    assert drift_of(agtrace)[1] == 0
+
+
+def test_a_corrected_target_is_scored_without_a_new_recording(agtrace, record, job):
+    job.write_text(ROWS.replace("DHL", "UPS") % QUESTIONS)
+    succeeded(record("base", "minagent", "--task", job))
+    assert correct(agtrace, "base") == 0
+    job.write_text(ROWS % ["Is it raining?", *QUESTIONS])
+    assert correct(agtrace, "base", "--task", job) == 1
+    assert "different versions of their task file" in agtrace("score", "base", "minagent").stderr
 
 
 def test_an_edit_to_the_data_does_not_mix_a_paid_run(record, paid, job, tmp_path):
