@@ -3,6 +3,7 @@
 Pricing the new request from its count alone would make every error of counting look like a change.
 """
 
+import re
 from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from agtrace.billing.bill import Bill, bill_of, bill_with_usage, service_of
 from agtrace.billing.cache.prediction import CachePrediction
 from agtrace.billing.cache.request import Scale
+from agtrace.billing.cache.rules import rules_for
 from agtrace.billing.cache.simulator import CacheSimulator
 from agtrace.billing.prices import Prices
 from agtrace.billing.stated_cost import with_stated_cost
@@ -22,6 +24,7 @@ from agtrace.providers.reply import Usage
 _MOST_UNCOUNTED_FRAMING = 100
 """With a public tokenizer, a bill this near the count differs by framing, which does not grow with text."""
 _MOST_TOKENIZER_RATIO = 2
+_HOST = re.compile(r"^(?:\w+://)?[^/:]*")
 _TURNS = ("user", "assistant", "tool_result", "media")
 _SAME_OPENING = 64
 """Openings whose sizes differ by less than about this many tokens are taken to be the same."""
@@ -107,10 +110,14 @@ class DriftPricer:
         after = self._cache.send(call, scale._replace(unseen=scale.unseen + correction))
         usage = _moved(old.usage, recorded, call, scale.factor, correction)
         added = usage.input_tokens - billed.input_tokens
-        usage = _moved_cache_use(billed, before, after, added).applied_to(usage)
+        is_same_cache = _kind_of_cache(call) == _kind_of_cache(recorded)
+        # How one kind of cache strayed from its rules says nothing of another.
+        cache_use = _moved_cache_use(billed, before, after, added) if is_same_cache else after
+        usage = cache_use.applied_to(usage)
         if again := recorded.reply.charges.readings - 1:
             usage = _read_again(usage, again * added, again * (after.cached_tokens - before.cached_tokens))
-        if (usage.input_tokens, _figures(after)) == (billed.input_tokens, _figures(before)):
+        is_unmoved = (usage.input_tokens, _figures(after)) == (billed.input_tokens, _figures(before))
+        if is_unmoved and cache_use.read_tokens == billed.cache_read_tokens and is_same_cache:
             usage = replace(
                 old.usage, output_tokens=usage.output_tokens, reasoning_tokens=usage.reasoning_tokens
             )
@@ -132,11 +139,23 @@ def drifted_bill(call: CountedCall, recorded: CountedCall, usage: Usage, prices:
 
 
 def _has_same_prices(call: CountedCall, recorded: CountedCall) -> bool:
-    """Return whether both requests get the same model and service from one provider, for the same fees."""
+    """Return whether both requests get the same model and service from one host, for the same fees."""
     terms = {
-        (one.provider, one.model, service_of(one, recorded), one.prompt.fees) for one in (call, recorded)
+        (
+            one.provider,
+            _HOST.findall(one.exchange.url)[0],
+            one.model,
+            service_of(one, recorded),
+            one.prompt.fees,
+        )
+        for one in (call, recorded)
     }
     return len(terms) == 1
+
+
+def _kind_of_cache(call: CountedCall) -> object:
+    rules = rules_for(call)
+    return rules and (rules.matches, rules.step)
 
 
 def _opening_tokens(call: CountedCall) -> int:
@@ -207,6 +226,9 @@ def _moved_cache_use(
     billed: Usage, before: CachePrediction, after: CachePrediction, added: int
 ) -> CachePrediction:
     """Return the billed reads and writes, moved as the predicted ones moved. The input grew by `added`."""
+    had_prefix = min(before.repeated_tokens, billed.cache_read_tokens)
+    if not after.cached_tokens and after.repeated_tokens < (1 - _SAME_PLACE) * had_prefix:
+        return CachePrediction(after.repeated_tokens)  # the rules foresaw no read, but now its prefix is gone
     read = _moved_prefix(billed.cache_read_tokens, before.read_tokens, after.read_tokens, added)
     billed_end = billed.cache_read_tokens + billed.cache_write_tokens
     written = max(0, _moved_prefix(billed_end, before.cached_tokens, after.cached_tokens, added) - read)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from agtrace.cassettes.json_values import array
+from agtrace.cassettes.json_values import array, obj, objects
 from agtrace.providers.call import Call
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -17,6 +17,7 @@ _AMOUNTS: dict[str, Mapping[str, float]] = {
     "thinking": {"disabled": 0, "adaptive": math.inf, "enabled": math.inf, "-1": math.inf},
     "verbosity": {"low": 0, "medium": 1, "high": 2},
     "max_tokens": {},
+    "task_budget": {},
 }
 """For each setting of how much a model writes, a number to compare for each word that it takes."""
 _DEFAULTS: dict[str, dict[str, object]] = {
@@ -52,14 +53,16 @@ def may_reason_more(call: Call, recorded: Call) -> bool:
 
 
 def may_write_more(call: Call, recorded: Call) -> bool:
-    """Return whether a request asks for a wordier reply, or lifts what cut the recorded one off."""
+    """Return whether a request asks for a wordier reply, or lifts what may have cut the recorded one off."""
     reply = recorded.reply
     if "length" in reply.endings and _may_be_higher("max_tokens", call, recorded):
         return True
-    if reply.finish_reason == "stop_sequence":
+    if "stop" in reply.endings and reply.finish_reason != "end_turn":  # only some APIs say if one was reached
         stops = array(call.settings.get("stop"))
         if any(stop not in stops for stop in array(recorded.settings.get("stop"))):
             return True
+    if "task_budget" in recorded.settings and _may_be_higher("task_budget", call, recorded):
+        return True
     is_set = "verbosity" in call.settings or "verbosity" in recorded.settings
     return is_set and _may_be_higher("verbosity", call, recorded)
 
@@ -89,9 +92,18 @@ def _may_reason(settings: _Settings, model: str) -> bool:
 
 
 def _may_be_higher(name: str, call: Call, recorded: Call) -> bool:
-    new = call.settings.get(name, _defaults(_new_model(call, recorded)).get(name))
-    old = recorded.settings.get(name, _defaults(_names(recorded)).get(name))
+    new = _given(call, name).get(name, _defaults(_new_model(call, recorded)).get(name))
+    old = _given(recorded, name).get(name, _defaults(_names(recorded)).get(name))
     return new != old and _amount(new, name, unknown=math.inf) > _amount(old, name, unknown=0)
+
+
+def _given(call: Call, name: str) -> _Settings:
+    """Return the call's settings. For Claude, the last message that names an effort overrides them."""
+    if name != "reasoning_effort" or call.api not in ("anthropic", "bedrock"):
+        return call.settings
+    messages = reversed(objects(call.request.get("messages")))
+    efforts = (obj(one["output_config"]).get("effort") for one in messages if "output_config" in one)
+    return {name: effort} if (effort := next(filter(None, efforts), None)) else call.settings
 
 
 @lru_cache(maxsize=256)

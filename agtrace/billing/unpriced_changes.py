@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agtrace.billing.output_changes import may_reason_more, may_write_more
 from agtrace.billing.tokens.counting import CountedCall
 from agtrace.cassettes.json_values import TOO_DEEP, compact, filled
-from agtrace.providers.prompt import Media, ToolResult, Unseen
+from agtrace.providers.prompt import Block, Media, ToolResult, Unseen
 
 _LONGEST_ADDRESS = 2048
 
@@ -26,9 +26,34 @@ NO_UNPRICED_CHANGES = UnpricedChanges()
 
 def unpriced_changes(call: CountedCall, recorded: CountedCall) -> UnpricedChanges:
     """Return those changes from the recorded request to the new one. Removing a tool is none of them."""
-    new, old = (one.prompt.server_settings | {"n": one.settings.get("n")} for one in (call, recorded))
-    changed = (name for name in new if not _is_same(new[name], old.get(name)))
+    new, old = _server_settings(call), _server_settings(recorded)
+    changed = [name for name in new if not _is_same(new[name], old.get(name))]
+    if call.prompt.builtin_tools and _may_use_builtin_tools_more(call, recorded):
+        changed.append("tool_choice")
     return UnpricedChanges(tuple(changed), may_reason_more(call, recorded), may_write_more(call, recorded))
+
+
+def _may_use_builtin_tools_more(call: CountedCall, recorded: CountedCall) -> bool:
+    harmless = ("none", recorded.settings.get("tool_choice"), *(tool.name for tool in call.prompt.tools))
+    return call.settings.get("tool_choice") not in harmless
+
+
+def _server_settings(call: CountedCall) -> dict[str, object]:
+    prompt = call.prompt
+    settings = prompt.server_settings | {"n": call.settings.get("n")}
+    if prompt.cache_options.stored_content and prompt.cache_options.blocks_after_stored is None:
+        settings["cachedContent"] = prompt.cache_options.stored_content
+    if call.api == "gemini":
+        may_have_one = b"esolution" in call.exchange.request_body
+        images = (one for one in _blocks(call) if type(one) is Media and one.kind == "image")
+        resolutions = {image.detail for image in images if image.detail} if may_have_one else ()
+        settings["an image's media resolution"] = sorted(resolutions)
+    return settings
+
+
+def _blocks(call: CountedCall) -> Iterator[Block]:
+    for block in (block for message in call.prompt.messages for block in message.blocks):
+        yield from block.content if type(block) is ToolResult else [block]
 
 
 def _is_same(new: object, old: object) -> bool:
@@ -55,9 +80,7 @@ def is_covered_by(call: CountedCall, recorded: CountedCall) -> bool:
 
 def _unsized(call: CountedCall) -> Iterator[object]:
     """Yield, for each sound, video, file and hidden part, what must stay the same for its size to do so."""
-    outer = [block for message in call.prompt.messages for block in message.blocks]
-    inner = (part for block in outer if type(block) is ToolResult for part in block.content)
-    for block in (*outer, *inner):
+    for block in _blocks(call):
         if type(block) is Unseen:
             yield block
         elif type(block) is Media and block.kind != "image":

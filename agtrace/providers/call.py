@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import unquote
 
 from agtrace.cassettes.compression import decompressed
-from agtrace.cassettes.exchange import Exchange, header
+from agtrace.cassettes.exchange import Exchange, Headers, header
 from agtrace.cassettes.json_values import Json, as_text, obj, objects, parse, string
 from agtrace.cassettes.lacks import INPUT_LACKS
 from agtrace.errors import InputError
@@ -46,7 +46,12 @@ _NEVER_CONNECTED = compile_on_use(
     r"|Failed to (establish a new connection|resolve)|ConnectTimeoutError|Connection refused"
     r"|Name or service not known|CERTIFICATE_VERIFY_FAILED"
 )
-TIER_HEADERS = ("x-amzn-bedrock-service-tier", "x-vertex-ai-llm-shared-request-type")
+TIER_HEADERS = (
+    "x-amzn-bedrock-service-tier",
+    "x-amzn-bedrock-performanceconfig-latency",
+    "x-vertex-ai-llm-shared-request-type",
+)
+_LATENCY_OPTIMIZED = "latency_optimized"
 _NEVER_FETCHED = "it was left to run in the background or in a batch, and its result was never fetched"
 
 
@@ -106,6 +111,8 @@ class Call:
         prompt.partial |= self.exchange.lacks(*INPUT_LACKS)
         if _STREAMING_PATH.match(self.exchange.url):
             prompt.settings["stream"] = True
+        if self.api == "bedrock" and header(self.exchange.request_headers, "x-amzn-bedrock-guardrailversion"):
+            prompt.fees = ("guarded_requests",)
         return prompt
 
     @property
@@ -131,9 +138,8 @@ class Call:
         given = request.get("service_tier") or request.get("serviceTier")
         tier = obj(given).get("type") or given
         is_optimized = obj(request.get("performanceConfig")).get("latency") == "optimized"
-        names = request.get("speed"), None if tier == "auto" else tier, is_optimized and "latency_optimized"
-        in_headers = (header(self.exchange.request_headers, name) for name in TIER_HEADERS)
-        return self._completion_window or tier_named(*names, *in_headers)
+        names = request.get("speed"), None if tier == "auto" else tier, is_optimized and _LATENCY_OPTIMIZED
+        return self._completion_window or tier_named(*names, _tier_in(self.exchange.request_headers))
 
     @property
     def _completion_window(self) -> str:
@@ -166,7 +172,7 @@ class Call:
             return dataclasses.replace(reply, usage=None, error=_NEVER_FETCHED)
         if not reply.usage and (usage := _invocation_usage(exchange, events)):
             reply = dataclasses.replace(reply, usage=usage)
-        tier = BATCH if self.batched else tier_named(header(exchange.response_headers, TIER_HEADERS[0]))
+        tier = BATCH if self.batched else _tier_in(exchange.response_headers)
         if tier := tier or self._completion_window:
             reply = dataclasses.replace(reply, charges=dataclasses.replace(reply.charges, tier=tier))
         error, code = _error(exchange, events)
@@ -213,6 +219,11 @@ class Call:
     def has_bill(self) -> bool:
         """Return whether the model is known to have worked on this call, and so to have billed it."""
         return self.outcome in ("answered", "abandoned", "broken")
+
+
+def _tier_in(headers: Headers) -> str:
+    given = [values[0] for name, values in headers.items() if values and name.lower() in TIER_HEADERS]
+    return tier_named(*(_LATENCY_OPTIMIZED if name == "optimized" else name for name in given))
 
 
 def outcome_without_reply(exchange: Exchange) -> CallOutcome | None:

@@ -24,7 +24,8 @@ def _block(part: Json) -> Block:
         return Text(text)
     fields = obj(part.get(kind)) or part
     data = next((fields[key] for key in _MEDIA_SOURCES if type(fields.get(key)) is str), "")
-    return Media("audio" if "audio" in kind else "video" if "video" in kind else "file", data)
+    detail = string(fields.get("detail")).removeprefix("auto")
+    return Media("audio" if "audio" in kind else "video" if "video" in kind else "file", data, detail)
 
 
 def read_content(content: Any) -> list[Block]:

@@ -14,6 +14,7 @@ from agtrace.cassettes.run import Run
 from agtrace.recorder.lifecycle import Lifecycle, SessionResult, blaming, gaps_so_far, open_session
 from agtrace.recorder.plan import SessionPlan
 from agtrace.recorder.session import Session
+from agtrace.replay.on_demand import registry
 from agtrace.scratch import scratch_folder
 
 
@@ -85,7 +86,7 @@ def open_program(
 
         def finish() -> None:
             if needs_calls and lifecycle.draft and not result.problems:
-                _require_calls(result)
+                _require_calls(result, lifecycle.run)
             lifecycle.finish(result)
 
         stack.callback(finish)
@@ -117,7 +118,7 @@ def _measured(plan: SessionPlan, folder: str) -> SessionPlan:
     return replace(plan, drift_to=folder)
 
 
-def _require_calls(result: SessionResult) -> None:
+def _require_calls(result: SessionResult, run: Run) -> None:
     calls = result.calls
     if calls.answered and (result.wrote or result.played or not result.succeeded):
         return
@@ -125,6 +126,8 @@ def _require_calls(result: SessionResult) -> None:
         message = "The program made no model call this time, so the run is left as it was."
     elif faults := calls.faults():
         message = f"No model call was answered: {faults[0].message}"
+    elif gap := next(filter(None, map(registry.gap_of, run.reopened().exchanges())), None):
+        message = f"No model call could be read. {gap.description}"
     elif result.succeeded:
         message = (
             "No model call was recorded. If the program made one, its client avoids both hooks and proxies."

@@ -75,12 +75,14 @@ _NAMED_IN_OLD_RUNS = compile_on_use(
 _REQUEST_HEADERS = compile_on_use(
     r"accept|content-(type|encoding)|range|user-agent|anthropic-(version|beta)|openai-beta"
     r"|mcp-protocol-version|x-stainless-retry-count"
+    r"|x-amzn-bedrock-(service-tier|performanceconfig-latency|guardrailversion)"
+    r"|x-vertex-ai-llm-shared-request-type"
 )
 _RESPONSE_HEADERS = compile_on_use(
     r"content-(type|length|encoding|range|disposition)|location|link|etag|last-modified|cache-control"
     r"|retry-after(-ms)?|x-should-retry|(x-|x-amzn-)?request-?id|x-amzn-errortype|openai-processing-ms"
     r"|x-amzn-bedrock-[a-z]+-token-count|x-goog-upload-(status|url)|x-(total|page|next)(-[a-z]+)?"
-    r"|x-repo-commit|x-linked-(etag|size)"
+    r"|x-amzn-bedrock-(service-tier|performanceconfig-latency)|x-repo-commit|x-linked-(etag|size)"
 )
 # A gateway's session id only groups calls, and is often an id that the program uses elsewhere.
 _ACCOUNT_HEADERS = compile_on_use(r".*-organization(-id)?|(?!helicone-|x-litellm-).*session-id")

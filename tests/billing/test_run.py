@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from agtrace import whatif
 from agtrace.billing.prices import Prices
 from agtrace.billing.run import RunPricer
 from agtrace.explain.diff import diff
@@ -63,6 +64,22 @@ def test_the_unchanged_drift_of_a_counted_run_costs_the_same(tmp_path, replies, 
 def test_a_drift_keeps_a_miss_that_the_rules_do_not_explain(tmp_path):
     old = program_run(tmp_path, "old", [asking(key, cached=READ * (key == "C")) for key in "ABC"])
     assert reads(drift_run(old, [asking(key, MANUAL + "Be brief.") for key in "ABC"])) == [0, 0, READ]
+
+
+def test_a_read_that_the_rules_do_not_explain_lasts_as_long_as_its_prefix(tmp_path):
+    short = MANUAL[:3000]
+    old = program_run(tmp_path, "old", [asking(key, short, cached=512 * (key != "A")) for key in "ABC"])
+    assert reads(drift_run(old, [asking(key, f"Be brief. {short}") for key in "ABC"])) == [0, 512, 512]
+    stamped = drift_run(old, [asking(key, f"{key} {short}") for key in "ABC"], "stamped")
+    assert max(reads(stamped)) < 5
+
+
+@pytest.mark.parametrize("cached", [0, 512, READ])
+def test_one_providers_luck_with_its_cache_is_not_carried_to_another(tmp_path, cached):
+    old = program_run(tmp_path, "old", [asking(key, cached=cached * (key != "A")) for key in "AB"])
+    unmarked, marked = (whatif(old.path, model="claude-sonnet-4-6", cache=cache).a for cache in (False, True))
+    assert unmarked.cache_read_tokens == 0
+    assert marked.cache_read_tokens == pytest.approx(marked.input_tokens / 2, rel=0.02)
 
 
 def test_a_drift_keeps_the_billed_reasoning_and_scales_a_stated_cost(tmp_path):

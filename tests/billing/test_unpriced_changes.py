@@ -1,6 +1,7 @@
 """A budget on a drift, where a change has an effect that no count of the request shows."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -8,23 +9,27 @@ from agtrace.cassettes.exchange import Exchange
 from agtrace.explain.budget import Budget, check
 from agtrace.explain.run import RunReader, totals
 from agtrace.explain.savings.finder import find_savings
+from agtrace.redaction.redactor import Redactor
 from agtrace.report.overview_words import figures
 from tests.explain.runs import drift_run, program_run
 
 CLAUDE = "https://api.anthropic.com/v1/messages"
 RESPONSES = "https://api.openai.com/v1/responses"
+CHAT = "https://api.openai.com/v1/chat/completions"
 GEMINI = "https://generativelanguage.googleapis.com/v1beta/models/gemini-2.5-flash:generateContent"
 BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model/us.amazon.nova-pro-v1:0/converse"
 QUESTION = [{"role": "user", "content": "Which berth is free?"}]
 TEXT = {"type": "text", "text": "Berth 4."}
 USAGE = {"input_tokens": 5000, "output_tokens": 10}
 REQUESTS = {
+    CHAT: {"model": "gpt-4.1", "messages": QUESTION},
     CLAUDE: {"model": "claude-sonnet-4-6", "max_tokens": 99, "messages": QUESTION},
     RESPONSES: {"model": "gpt-5.4", "input": QUESTION},
     GEMINI: {"contents": [{"parts": [{"text": "Which berth is free?"}]}]},
     BEDROCK: {"messages": [{"role": "user", "content": [{"text": "Which berth is free?"}]}]},
 }
 REPLIES = {
+    CHAT: {"choices": [{"finish_reason": "stop"}], "usage": {"prompt_tokens": 5000, "completion_tokens": 10}},
     CLAUDE: {"content": [TEXT], "stop_reason": "end_turn", "usage": USAGE},
     RESPONSES: {"status": "completed", "output": [], "usage": USAGE},
     GEMINI: {"candidates": [{"finishReason": "STOP"}], "usageMetadata": {"promptTokenCount": 5000}},
@@ -98,6 +103,31 @@ def thinking(tokens):
     return {"generationConfig": {"thinkingConfig": {"thinkingBudget": tokens}}}
 
 
+def thinking_over_chat(tokens):
+    return {"extra_body": {"google": {"thinking_config": {"thinking_budget": tokens}}}}
+
+
+def effort_in_message(level):
+    return {"messages": [{"role": "system", "content": [], "output_config": {"effort": level}}, *QUESTION]}
+
+
+def task_budget(tokens):
+    return {"output_config": {"task_budget": {"type": "tokens", "total": tokens}}}
+
+
+def modalities(*kinds):
+    return {"generationConfig": {"responseModalities": kinds}}
+
+
+def picture(level):
+    resolution = {"level": f"MEDIA_RESOLUTION_{level}"}
+    return media(inlineData={"mimeType": "image/png", "data": "AAAA"}, mediaResolution=resolution)
+
+
+def document(**options):
+    return {"input": [{"role": "user", "content": [{"type": "input_file", "file_id": "file-1", **options}]}]}
+
+
 CLEARING = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
 FILM = "https://films.test/a.mp4"
 CHANGES = {
@@ -163,6 +193,28 @@ CHANGES = {
     "another container": (RESPONSES, search(container="cntr_1"), search(container="cntr_2"), None),
     "a smaller budget": (GEMINI, thinking(2000), thinking(1000), None),
     "no limit on thinking": (GEMINI, thinking(2000), thinking(-1), "more_reasoning"),
+    "an image's resolution": (GEMINI, picture("LOW"), picture("HIGH"), "unpriced_change"),
+    "the same resolution": (GEMINI, picture("LOW"), picture("LOW"), None),
+    "a file's detail": (RESPONSES, document(detail="low"), document(), "unseen_prompt"),
+    "a file's default detail spelt out": (RESPONSES, document(), document(detail="auto"), None),
+    "earlier reasoning": (RESPONSES, {}, {"reasoning": {"context": "all_turns"}}, "unpriced_change"),
+    "other cached content": (GEMINI, {"cachedContent": "a"}, {"cachedContent": "b"}, "unpriced_change"),
+    "a picture asked for": (GEMINI, {}, modalities("TEXT", "IMAGE"), "unpriced_change"),
+    "text asked for": (GEMINI, {}, modalities("TEXT"), None),
+    "a search allowed": (RESPONSES, search() | {"tool_choice": "none"}, search(), "unpriced_change"),
+    "a search forbidden": (RESPONSES, search(), search() | {"tool_choice": "none"}, None),
+    "more effort in a message": (
+        CLAUDE,
+        effort_in_message("low"),
+        effort_in_message("max"),
+        "more_reasoning",
+    ),
+    "less effort in a message": (CLAUDE, effort_in_message("max"), effort_in_message("low"), None),
+    "a larger task budget": (CLAUDE, task_budget(20_000), task_budget(90_000), "more_output"),
+    "a first task budget": (CLAUDE, {}, task_budget(20_000), None),
+    "Gemini's thinking over Chat": (CHAT, thinking_over_chat(0), thinking_over_chat(2000), "more_reasoning"),
+    "a stop that may have been reached": (CHAT, {"stop": ["END"]}, {}, "more_output"),
+    "a stop that was not": (CLAUDE, {"stop_sequences": ["END"]}, {}, None),
     "a guardrail": (BEDROCK, {}, {"guardrailConfig": {"guardrailIdentifier": "a"}}, "unpriced"),
 }
 
@@ -223,6 +275,31 @@ def test_a_drift_is_priced_in_the_region_that_it_asks_for(runs):
 )
 def test_the_accounts_tier_holds_until_a_request_asks_for_another(runs, change, ratio):
     assert cost_ratio(*runs(RESPONSES, {}, change, {"service_tier": "priority"})) == pytest.approx(ratio)
+
+
+def test_an_unchanged_request_to_a_regional_host_is_priced_there(tmp_path):
+    baseline = program_run(tmp_path, "baseline", [exchange(RESPONSES, {})])
+    moved = replace(exchange(RESPONSES, {}), url=RESPONSES.replace("//", "//eu."))
+    assert cost_ratio(drift_run(baseline, [moved]), baseline) == pytest.approx(1.1)
+
+
+@pytest.mark.parametrize(
+    ("url", "header", "value", "ratio"),
+    [
+        (BEDROCK, "X-Amzn-Bedrock-Service-Tier", "priority", 1.75),
+        (BEDROCK, "X-Amzn-Bedrock-PerformanceConfig-Latency", "optimized", None),
+        (BEDROCK, "X-Amzn-Bedrock-GuardrailVersion", "1", None),
+        (GEMINI, "X-Vertex-AI-LLM-Shared-Request-Type", "flex", 0.5),
+    ],
+)
+def test_a_header_that_changes_the_price_outlasts_redaction(tmp_path, url, header, value, ratio):
+    baseline = program_run(tmp_path, "baseline", [exchange(url, {})])
+    Redactor().request(changed := replace(exchange(url, {}), request_headers={header: [value]}))
+    drift = drift_run(baseline, [changed])
+    if ratio:
+        assert cost_ratio(drift, baseline) == pytest.approx(ratio)
+    else:
+        assert set(gaps_of(drift, baseline)) == {"unpriced"}
 
 
 def test_a_discounted_background_call_has_no_known_price(tmp_path):

@@ -128,6 +128,7 @@ def drift_run(baseline, exchanges, name="drift"):
         replace(
             old,
             url=new.url,
+            request_headers=new.request_headers,
             request_body=new.request_body,
             drifted_from=RecordedRequest(old.url, old.request_headers, old.request_body, scripted),
         )

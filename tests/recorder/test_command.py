@@ -150,6 +150,12 @@ def test_a_recording_without_a_model_call_fails_and_leaves_no_run(agtrace, store
     assert store.names() == []
 
 
+def test_a_recording_of_an_unread_api_names_that_as_the_cause(agtrace, write, upstream):
+    upstream.routes["/v3/ask"] = lambda handler, seen: handler.reply({"usage": {"input_tokens": 5}})
+    command = write(f"httpx2.post('{upstream.url}/v3/ask', json={{'model': 'gpt-4o', 'prompt': 'hi'}})")
+    assert "does not read the API of POST" in agtrace("record", "--name", "run", "--", *command).stderr
+
+
 def test_a_command_that_does_not_exist_is_one_clear_message(agtrace):
     result = agtrace("record", "--name", "run", "--", "no-such-program")
     assert (result.returncode, result.stderr) == (

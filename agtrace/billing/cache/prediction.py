@@ -1,6 +1,6 @@
 """This module defines what the simulator says of a call: its cache reads and writes, and why it missed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from agtrace.billing.tokens.pieces import PieceKind
@@ -67,6 +67,8 @@ class CachePrediction:
     write_12h_tokens: int = 0
     misses: tuple[CacheMiss, ...] = ()
     """In the order of the prompt. Text that is sent for the first time is not a miss."""
+    repeated_tokens: int = field(default=0, compare=False)
+    """If nothing is read: how many of its first tokens an earlier prompt started with all the same."""
 
     @property
     def cached_tokens(self) -> int:

@@ -21,8 +21,9 @@ from agtrace.cassettes.sources import Authored, read_sources, source_line, text_
 from agtrace.cassettes.store import Store
 from agtrace.errors import UsageError
 from agtrace.explain.diff import Diff, diff
-from agtrace.explain.whatif.editor import CallEditor, as_drifted
+from agtrace.explain.whatif.editor import CallEditor, as_drifted, is_editable
 from agtrace.explain.whatif.edits import requests
+from agtrace.explain.whatif.edits.caching import can_mark
 from agtrace.explain.whatif.edits.text import is_from
 from agtrace.explain.whatif.edits.tools import UNUSED, is_chosen
 from agtrace.explain.whatif.options import WhatIf
@@ -82,7 +83,7 @@ class _RunWriter:
         self._sources = read_sources(run)
         self._check_places()
         self._editor = CallEditor(changes, self._called_tools(), self._sources)
-        self._changed_calls = self._fixed_calls = self._unseen_calls = 0
+        self._changed_calls = self._fixed_calls = self._unseen_calls = self._unmarked_calls = 0
 
     def _check_places(self) -> None:
         known = {stretch.source for stretches in self._sources.values() for stretch in stretches}
@@ -123,6 +124,8 @@ class _RunWriter:
                 "Where a span lacks some of the prompt or what the cache did with it, the prompt was not "
                 f"changed, since the change could not be priced ({self._unseen_calls:,})."
             )
+        if self._unmarked_calls:
+            yield f"Calls whose API or model takes no cache marks got none ({self._unmarked_calls:,})."
         if not self._changed_calls:
             yield "These changes alter no request of this run."
 
@@ -193,6 +196,9 @@ class _RunWriter:
                     f"{changes.model} cannot be sent this run's requests, which are for {recorded.model}."
                 )
             call = requests.with_request(moved, request)
+        self._unmarked_calls += bool(
+            (changes.cache or changes.mark) and is_editable(call) and not can_mark(call)
+        )
         call = self._editor.with_request_edits(call)
         prompt = self._editor.edited_prompt(call)
         if prompt is not call.prompt:

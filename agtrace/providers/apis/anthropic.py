@@ -114,6 +114,7 @@ def read_prompt(request: Json) -> Prompt:
             tool_choice=tool_choice(request.get("tool_choice")),
             parallel_tool_calls=not obj(request.get("tool_choice")).get("disable_parallel_tool_use"),
             reasoning_effort=config.get("effort"),
+            task_budget=obj(config.get("task_budget")).get("total"),
             thinking=thinking.get("budget_tokens") or thinking.get("type"),
         ),
     )

@@ -63,8 +63,14 @@ def _message(message: Json) -> Message:
 def _thinking(request: Json) -> object:
     """Return the thinking budget or mode, which each gateway spells in its own way."""
     fields = obj(request.get("thinking") or request.get("reasoning"))
-    mode = "enabled" if fields.get("enabled") is True else fields.get("type")
-    return fields.get("budget_tokens") or fields.get("max_tokens") or mode
+    switches = fields.get("enabled"), request.get("enable_thinking")
+    mode = "enabled" if any(switch is True for switch in switches) else fields.get("type")
+    budget = fields.get("budget_tokens") or fields.get("max_tokens") or request.get("thinking_budget")
+    return budget or mode or _googles_thinking(request).get("thinking_budget")
+
+
+def _googles_thinking(request: Json) -> Json:
+    return obj(obj(obj(request.get("extra_body")).get("google")).get("thinking_config"))
 
 
 def read_prompt(request: Json) -> Prompt:
@@ -88,7 +94,8 @@ def read_prompt(request: Json) -> Prompt:
             max_tokens=request.get("max_completion_tokens"),
             tool_choice=tool_choice(request.get("tool_choice") or request.get("function_call")),
             response_format=response_format.get("type"),
-            reasoning_effort=obj(request.get("reasoning")).get("effort"),
+            reasoning_effort=obj(request.get("reasoning")).get("effort")
+            or _googles_thinking(request).get("thinking_level"),
             thinking=_thinking(request),
         ),
     )

@@ -125,6 +125,8 @@ def read_prompt(request: Json) -> Prompt:
         prompt.builtin_tools += tool
         builtin += (_fields(options) | {"name": name} for name, options in tool.items())
     prompt.server_settings = server_settings(config, _SERVER_SETTINGS, builtin)
+    kinds = (string(kind).lower() for kind in array(config.get("response_modalities")))
+    prompt.server_settings["response_modalities"] = [kind for kind in kinds if kind != "text"]
     return prompt
 
 

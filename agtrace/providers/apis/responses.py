@@ -89,14 +89,19 @@ def read_prompt(request: Json) -> Prompt:
     tools, builtin_tools = read_tools(request.get("tools"))
     text, given = obj(request.get("text")), request.get("input")
     conversation = string(obj(request.get("conversation")).get("id") or request.get("conversation"))
-    is_pro = obj(request.get("reasoning")).get("mode") == "pro"
+    reasoning = obj(request.get("reasoning"))
+    is_pro, context = reasoning.get("mode") == "pro", string(reasoning.get("context")).removeprefix("auto")
     prompt = Prompt(
         instructions=read_content(request.get("instructions") or None),
         tools=tools,
         builtin_tools=builtin_tools,
         output=read_format(obj(text.get("format"))),
         server_settings=server_settings(request, _SERVER_SETTINGS, uncounted_tools(request.get("tools")))
-        | {"truncation": request.get("truncation") == "auto", "reasoning.mode": is_pro},
+        | {
+            "truncation": request.get("truncation") == "auto",
+            "reasoning.mode": is_pro,
+            "reasoning.context": context,
+        },
         partial=bool(request.get("prompt") or conversation or is_pro),
         continues=string(request.get("previous_response_id")) or conversation,
         kept_as=conversation,
@@ -107,7 +112,7 @@ def read_prompt(request: Json) -> Prompt:
             max_tokens=request.get("max_output_tokens"),
             tool_choice=tool_choice(request.get("tool_choice")),
             response_format=obj(text.get("format")).get("type"),
-            reasoning_effort=obj(request.get("reasoning")).get("effort"),
+            reasoning_effort=reasoning.get("effort"),
             verbosity=text.get("verbosity"),
         ),
     )

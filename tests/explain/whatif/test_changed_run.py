@@ -31,6 +31,11 @@ def cost_of(name):
     return printed_json("show", name)["runs"][0]["totals"]["cost"]
 
 
+def test_it_says_where_it_could_place_no_marks(store):
+    stored(store, "gemini", marks=())
+    assert "takes no cache marks" in " ".join(agtrace("whatif", "agent", "--cache").output.split())
+
+
 def test_it_prints_a_diff_and_says_what_it_assumes(store):
     stored(store, marks=())
     output = " ".join(agtrace("whatif", "agent", "--cache").output.split())
