@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -178,50 +179,72 @@ def test_each_way_out_of_a_miss_works_when_it_is_followed(run_pytest, upstream):
 ASKING = WIDE_FIXTURE.partition("    @pytest.fixture")[0]
 
 
-def test_a_wide_fixture_has_a_run_for_each_value_of_its_parameter(run_pytest, upstream):
-    suite = f"""{ASKING}
-    @pytest.fixture(scope="module", params=os.environ.get("GOODS", "pots pans").split())
+PASSING_GOODS = f"""{ASKING}
+    KEY = os.environ["SHOP_API_KEY"]
+
+    @pytest.fixture(scope="module")
     def briefing(request):
-        return ask(request.param)
+        return ask(str(request.param[0]))
 
     @pytest.mark.agtrace
+    @pytest.mark.parametrize("briefing", [(1, KEY), (2, KEY)], indirect=True, ids=["a", "b"])
     def test_each(briefing):
         assert briefing
 
     @pytest.mark.agtrace
-    @pytest.mark.parametrize("briefing", ["kettles"], indirect=True)
+    @pytest.mark.parametrize("briefing", [["kettles"]], indirect=True)
     def test_kettles(briefing):
+        assert briefing
+"""
+
+
+def test_a_wide_fixture_has_a_run_for_each_value_that_is_passed_to_it(run_pytest, upstream, tmp_path):
+    assert "3 passed in" in run_pytest(
+        "--agtrace-record", suite=PASSING_GOODS, SHOP_API_KEY="Zk8Qm2Xv7Lp4Rt9W"
+    )
+    with upstream.untouched():
+        assert "3 passed in" in run_pytest(suite=PASSING_GOODS, SHOP_API_KEY="Hq3Wn8Zt1Kx6Bv4R")
+    for path in (tmp_path / "cassettes").rglob("*.*"):
+        assert "Zk8Q" not in path.name + (path.read_text() if path.is_file() else "")
+
+
+@pytest.mark.parametrize("values", ["[1, 2, 3]", "[object(), object(), {'a:b', 'c:d'}]", "[__file__, '', 0]"])
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_wide_fixtures_runs_replay_in_another_folder(run_pytest, upstream, tmp_path, values, is_passed):
+    suite = f"""{ASKING}
+    @pytest.fixture(scope="module", params={None if is_passed else values})
+    def briefing(request):
+        return ask(str(request.param_index))
+
+    @pytest.mark.agtrace
+    {f'@pytest.mark.parametrize("briefing", {values}, indirect=True)' * is_passed}
+    def test_each(briefing):
         assert briefing
     """
     assert "3 passed in" in run_pytest("--agtrace-record", suite=suite)
+    shutil.copytree(tmp_path / "cassettes", tmp_path / "other/cassettes")
+    shutil.copy(tmp_path / "test_agent.py", tmp_path / "other")
     with upstream.untouched():
-        assert "3 passed in" in run_pytest(suite=suite, GOODS="pans pots")
+        assert "3 passed in" in run_pytest("other", "--rootdir", "other")
 
 
 def test_a_wide_fixtures_run_that_is_named_by_position_still_replays(run_pytest, upstream, tmp_path):
-    suite = f"""{ASKING}
-    @pytest.fixture(scope="module", params=["pots"])
-    def briefing(request):
-        return ask(request.param)
-
-    @pytest.mark.agtrace
-    def test_each(briefing):
-        assert briefing
-    """
-    run_pytest("--agtrace-record", suite=suite)
-    (run,) = (tmp_path / "cassettes/test_agent").glob("briefing.setup-pots*")
+    options = {"suite": PASSING_GOODS, "SHOP_API_KEY": "x"}
+    run_pytest("--agtrace-record", "-k", "kettles", **options)
+    (run,) = (tmp_path / "cassettes/test_agent").glob("briefing.setup-*")
     run.rename(run.with_name("briefing.setup"))
     with upstream.untouched():
-        assert "1 passed in" in run_pytest(suite=suite)
-        assert "1 passed in" in run_pytest("--agtrace-record", suite=suite)
+        assert "1 passed, 2 deselected" in run_pytest("-k", "kettles", **options)
+        assert "1 passed, 2 deselected" in run_pytest("--agtrace-record", "-k", "kettles", **options)
 
 
+@pytest.mark.parametrize("scope", ["module", "session"])
 @pytest.mark.parametrize("mode", [(), ("--agtrace-drift",), ("--agtrace-record",)])
-def test_a_wide_fixture_is_held_to_the_limits_of_its_own_scope(run_pytest, mode):
+def test_a_wide_fixture_is_held_to_the_limits_of_the_module(run_pytest, mode, scope):
     suite = f"""{ASKING}
     pytestmark = pytest.mark.agtrace(max_calls=int(os.environ["CALLS"]))
 
-    @pytest.fixture(scope="module")
+    @pytest.fixture(scope="{scope}")
     def briefing():
         return ask("pots"), ask("pans")
 
@@ -290,11 +313,34 @@ def test_setting_up_a_class_replays_from_a_tests_run_that_holds_its_calls(run_py
     """
     run_pytest("--agtrace-record", suite=suite.replace("METHOD", "setup_method"))
     with upstream.untouched():
-        assert "1 passed in" in run_pytest(suite=suite.replace("METHOD", "setup_class"))
+        for mode in ((), ("--agtrace-record",)):
+            assert "1 passed in" in run_pytest(*mode, suite=suite.replace("METHOD", "setup_class"))
 
 
-@pytest.mark.parametrize("within", ["contextlib.nullcontext()", "self.subTest()"])
-@pytest.mark.parametrize("ending", ["raise ValueError", "self.skipTest('later')"])
+def test_a_skipped_subtest_does_not_keep_a_forced_run_from_its_place(run_pytest, upstream):
+    suite = f"""{ASKING}
+    import unittest
+
+    @pytest.mark.agtrace
+    class TestShop(unittest.TestCase):
+        def test_it(self):
+            with self.subTest():
+                self.skipTest("later")
+            ask(os.environ["GOODS"])
+    """
+    run_pytest("--agtrace-record", suite=suite, GOODS="pots")
+    run_pytest("--agtrace-force", suite=suite, GOODS="pans")
+    assert "\n1 passed" in run_pytest(suite=suite, GOODS="pans")
+
+
+@pytest.mark.parametrize(
+    ("within", "ending"),
+    [
+        ("contextlib.nullcontext()", "raise ValueError"),
+        ("contextlib.nullcontext()", "self.skipTest('later')"),
+        ("self.subTest()", "raise ValueError"),
+    ],
+)
 def test_a_test_case_that_ends_early_keeps_its_recording(run_pytest, upstream, within, ending):
     suite = f"""{ASKING}
     import contextlib, unittest

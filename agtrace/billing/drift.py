@@ -153,9 +153,9 @@ def _has_same_prices(call: CountedCall, recorded: CountedCall) -> bool:
     return len(terms) == 1
 
 
-def _kind_of_cache(call: CountedCall) -> object:
-    rules = rules_for(call)
-    return rules and (rules.matches, rules.step)
+def _kind_of_cache(call: CountedCall) -> tuple[str, int] | None:
+    """Return where a read from the call's cache can end, which tells the makers' caches apart."""
+    return (rules.matches, rules.step) if (rules := rules_for(call)) else None
 
 
 def _opening_tokens(call: CountedCall) -> int:

@@ -11,7 +11,7 @@ from agtrace.billing.bill import Bill, bill_with_usage
 from agtrace.billing.prices import Prices
 from agtrace.providers.call import Call
 
-_HIGHEST_MARKUP = 2
+_HIGHEST_USUAL_MARKUP = 2
 _SEARCHING_MODEL = re.compile(r"sonar|search|:online")
 
 
@@ -22,9 +22,12 @@ def with_stated_cost(new: Bill, call: Call, old: Bill, recorded: Call, prices: P
         return new
     factor = old.stated_cost / listed.cost
     unlisted_fee = old.stated_cost - listed.cost  # negative if the list's own fee is too high
-    if unlisted_fee >= -listed.fees and (factor > _HIGHEST_MARKUP or listed.fees or _may_pay_fees(recorded)):
+    with_fee = new.cost + max(unlisted_fee, -new.fees)
+    if unlisted_fee >= -listed.fees and (listed.fees or _may_pay_fees(recorded)):
         gaps = tuple(gap for gap in new.gaps if gap not in listed.gaps)
-        return replace(new, stated_cost=new.cost + max(unlisted_fee, -new.fees), gaps=gaps)
+        return replace(new, stated_cost=with_fee, gaps=gaps)
+    if factor > _HIGHEST_USUAL_MARKUP:  # it could be either, and a budget must hold for both
+        return replace(new, stated_cost=max(with_fee, new.cost * factor))
     if factor < 1 and call.model != recorded.model:  # a discount on one model says nothing of another
         return new
     return replace(new, stated_cost=new.cost * factor)

@@ -34,8 +34,9 @@ def unpriced_changes(call: CountedCall, recorded: CountedCall) -> UnpricedChange
 
 
 def _may_use_builtin_tools_more(call: CountedCall, recorded: CountedCall) -> bool:
-    harmless = ("none", recorded.settings.get("tool_choice"), *(tool.name for tool in call.prompt.tools))
-    return call.settings.get("tool_choice") not in harmless
+    new, old = (one.settings.get("tool_choice", "auto") for one in (call, recorded))
+    harmless = ("none", old, *(tool.name for tool in call.prompt.tools))
+    return new not in harmless and (old, new) != ("required", "auto")
 
 
 def _server_settings(call: CountedCall) -> dict[str, object]:

@@ -91,6 +91,14 @@ def locked(folder: Path, name: str, *, wait: bool = False) -> Iterator[None]:
         lock.release()
 
 
+def delete_drift(folder: Path, name: str) -> None:
+    """Delete the run in a folder if it is a drift, which cost nothing."""
+    with contextlib.suppress(InputError):  # a damaged run may be anything
+        if (folder / MANIFEST).exists() and Manifest.read(folder).replies == "drift":
+            with locked(folder, name):
+                shutil.rmtree(folder, ignore_errors=True)
+
+
 @contextlib.contextmanager
 def open_draft(
     store: Store,
@@ -139,9 +147,7 @@ def _draft(name: str, target: Path, manifest: Manifest, force: bool, to_force: s
     ):
         raise UsageError(f"{target} holds something other than this recording. Use another name.")
 
-    if manifest.replies == "drift" and _is_drift(target):
-        folder = target  # if this drift stops, the last one must not pass a check in its place
-    elif force and (target / MANIFEST).exists():
+    if force and (target / MANIFEST).exists():
         folder = staged
     elif is_paid(name, target):
         folder = target
@@ -163,12 +169,6 @@ def _draft(name: str, target: Path, manifest: Manifest, force: bool, to_force: s
     folder.mkdir()
     manifest.write(folder)
     return Draft(Run(name, folder, manifest), manifest, resumed=False, target=target, notes=notes)
-
-
-def _is_drift(folder: Path) -> bool:
-    with contextlib.suppress(InputError):  # `force` replaces a damaged run
-        return (folder / MANIFEST).exists() and Manifest.read(folder).replies == "drift"
-    return False
 
 
 def _has_visible_files(folder: Path) -> bool:

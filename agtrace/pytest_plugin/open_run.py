@@ -40,7 +40,7 @@ class OpenRun:
 
     def __init__(self, store: Store, name: str, marker: Marker, config: pytest.Config) -> None:
         self._marker = marker
-        self._missing = not store.folder(name).exists()
+        self.is_missing = not store.folder(name).exists()
         with contextlib.ExitStack() as stack:
             opening = self._opening(store, name, config)
             self.program = stack.enter_context(open_program(opening, needs_calls=False, measure=True))
@@ -62,7 +62,7 @@ class OpenRun:
             resume = force or config.getoption("--agtrace-resume")
             options = replace(options, force=force, resume=resume, keep_since=_STARTED)
             return recording(store, name, program_manifest(), options)
-        if self._missing:
+        if self.is_missing:
             return replaying(Run(name, store.folder(name)), options)
         if config.getoption("--agtrace-drift"):
             config.add_cleanup((until_end := contextlib.ExitStack()).close)
@@ -149,7 +149,7 @@ class OpenRun:
         if not (new := [problem for problem in problems if problem not in self._reported]):
             return
         self._reported.update(new)
-        if self._missing and not self.program.session.goes_live:
+        if self.is_missing and not self.program.session.goes_live:
             new.append(f"There is no recording of {self.program.run.name}. Make one: pytest --agtrace-record")
         self.failure = pytest.fail.Exception(printable("\n".join(new)), pytrace=False)
         raise self.failure

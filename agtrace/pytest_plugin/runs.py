@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from agtrace.errors import AgtraceError
-from agtrace.pytest_plugin import LIVE_OPTIONS, uses_agtrace
+from agtrace.pytest_plugin import uses_agtrace
 from agtrace.pytest_plugin.marker import Marker, store_beside
 from agtrace.pytest_plugin.open_run import OpenRun
 from agtrace.pytest_plugin.summary import RunReport
@@ -21,8 +21,8 @@ class RunPerTest:
 
     def __init__(self, tests: list[pytest.Item]) -> None:
         self._wide_fixtures = WideFixtures(tests)
-        self._marker: Marker | None = None
-        """The marker of the running test, if that test has a run."""
+        self._test: pytest.Item | None = None
+        """The running test, if it has a run."""
         self._has_failed = False
         """Whether the running test was reported as failed or skipped, for a cause of its own."""
         self._reports: list[RunReport] = []
@@ -38,14 +38,14 @@ class RunPerTest:
                 )
             except AgtraceError as error:
                 raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
-            self._marker = marker
+            self._test = item
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, Any, Any]:
         """Give a wide fixture runs of its own, since any of several tests may set it up or tear it down."""
-        if not (fixture := self._wide_fixtures.find(fixturedef, request, self._marker)):
+        if not (fixture := self._wide_fixtures.find(fixturedef, request, self._test)):
             return (yield)
         teardown: list[OpenRun | None] = []
         # Finalizers run in reverse, so these two go around the fixture's own.
@@ -60,9 +60,11 @@ class RunPerTest:
         return value
 
     def _open(self, fixture: WideFixture, stage: str, config: pytest.Config) -> OpenRun | None:
-        name = fixture.run_name(stage, is_afresh=config.getoption("--agtrace-force"))
-        is_missing = not fixture.has_run(name) and not any(map(config.getoption, LIVE_OPTIONS))
-        if fixture.is_setup_method and is_missing and self._marker:
+        is_forced = config.getoption("--agtrace-force")
+        name = fixture.run_name(stage, is_forced=is_forced)
+        may_replace_calls = is_forced or config.getoption("--agtrace-resume")
+        has_recorded_test = self._test and not self._test.stash[TEST_RUN].is_missing
+        if fixture.is_setup_method and has_recorded_test and not (fixture.has_run(name) or may_replace_calls):
             return None  # 0.1.0 recorded its calls in the test's run
         return OpenRun(fixture.store, name, fixture.marker, config)
 
@@ -98,7 +100,7 @@ class RunPerTest:
         try:
             return (yield)
         finally:
-            self._marker = None
+            self._test = None
             if test := item.stash.get(TEST_RUN, None):
                 del item.stash[TEST_RUN]  # it holds the whole recording
                 test.program.result.succeeded &= not self._has_failed
@@ -115,7 +117,8 @@ class RunPerTest:
         report = yield
         # A failure of a `unittest.TestCase`, or of a subtest, is only reported and never raised.
         if call.when == "call" and call.excinfo and (test := item.stash.get(TEST_RUN, None)):
-            self._has_failed |= call.excinfo.value is not test.failure
+            is_skipped_subtest = report.skipped and not test.program.result.succeeded  # the test goes on
+            self._has_failed |= call.excinfo.value is not test.failure and not is_skipped_subtest
         if call.when == "teardown" and self._reports:
             report.agtrace, self._reports = self._reports, []  # type: ignore[attr-defined]
         return report

@@ -1,6 +1,9 @@
 """This module says which fixtures of a wider scope than one test get runs of their own, and names those."""
 
+import contextlib
+import hashlib
 import inspect
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,12 +14,12 @@ from typing import Any
 import pytest
 
 from agtrace.cassettes.store import Store
+from agtrace.errors import UsageError
 from agtrace.pytest_plugin.marker import Marker, safe_name, store_beside
 
 _SETUP_METHOD = re.compile(r"_(?:xunit|unittest)_(setup_class|setup_module|setUpClass)_fixture_")
 """The name of the fixture through which pytest calls such a method, and its teardown."""
-_UNSTABLE_REPR = re.compile(r" at 0x|\{[^:]*\}|/pytest-of-")
-"""An address, a set's order and a temporary folder differ from one process to the next."""
+_ABSOLUTE_PATH = re.compile(r'"(?:/|[A-Z]:\\)')
 _NO_PARAMETER = object()
 
 
@@ -28,19 +31,17 @@ class WideFixture:
     marker: Marker
     name: str
     is_setup_method: bool
-    place: str
-    """The class or module that it is set up for, if its own file does not say."""
-    parameter: str
-    position: str
-    """The parameter's position, by which 0.1.0 named the runs."""
+    suffix: str
+    """What tells it from the same fixture in another class or module, or with another parameter."""
+    first_release_suffix: str
+    """The same as 0.1.0 had it, which always went by the parameter's position."""
 
-    def run_name(self, stage: str, *, is_afresh: bool) -> str:
-        """Return the name of the run for its `setup` or its `teardown`."""
-        by_value, by_position = (
-            safe_name(f"{self.name}.{stage}", self.place + each) for each in (self.parameter, self.position)
+    def run_name(self, stage: str, *, is_forced: bool) -> str:
+        """Return the name of the run for its `setup` or its `teardown`. A forced one gets today's name."""
+        name, old = (
+            safe_name(f"{self.name}.{stage}", end) for end in (self.suffix, self.first_release_suffix)
         )
-        is_from_first_release = not self.has_run(by_value) and self.has_run(by_position)
-        return by_position if is_from_first_release and not is_afresh else by_value
+        return old if self.has_run(old) and not (self.has_run(name) or is_forced) else name
 
     def has_run(self, name: str) -> bool:
         """Return whether a run of this name is recorded."""
@@ -58,41 +59,57 @@ class WideFixtures:
                     self._users[node, name].append(test)
 
     def find(
-        self, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest, running: Marker | None
+        self, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest, running: pytest.Item | None
     ) -> WideFixture | None:
         """Return the fixture that is being set up, or None if it gets no runs.
 
-        `running` is the running test's marker. A test with none may set up a fixture for those that have one.
+        `running` is the running test, if it has a run. Any other may set up a fixture for one that has.
         """
-        if fixture.scope == "function":
+        if fixture.scope == "function" or not (test := running or self._first_user(fixture, request)):
             return None
         method = _SETUP_METHOD.match(fixture.argname)
-        file = request.node.path if method else Path(inspect.getfile(inspect.unwrap(fixture.func)))
-        if "site-packages" in file.parts or not (marker := running or self._marker_of_user(fixture, request)):
+        function = inspect.unwrap(getattr(fixture.func, "func", fixture.func))  # it may be a `partial`
+        file = request.node.path if method else Path(inspect.getfile(function))
+        if "site-packages" in file.parts or not (marker := _marker_for(request, test)):
             return None
-        # A test's own limits would apply or not by the order of the tests.
-        shared = Marker.of(request.node)
-        limits = {name: getattr(shared, name) for name in ("max_tokens", "max_calls", "max_cost")}
+        shared_by = request.node.nodeid if request.node.path != file or fixture.scope == "class" else ""
         position = str(getattr(request, "param_index", 0) or "")
-        value = repr(request.param) if hasattr(request, "param") else ""
-        return WideFixture(
-            store_beside(file),
-            replace(marker, **limits),
-            method[1] if method else fixture.argname,
-            bool(method),
-            request.node.nodeid if request.node.path != file or fixture.scope == "class" else "",
-            position if _UNSTABLE_REPR.search(value) else value,
-            position,
-        )
+        # Each test that passes parameters to the fixture counts their positions from zero.
+        value = _digest(request.param) if fixture.params is None and hasattr(request, "param") else None
+        name = method[1] if method else fixture.argname
+        suffixes = shared_by + (value or position), shared_by + position
+        return WideFixture(store_beside(file), marker, name, bool(method), *suffixes)
 
-    def _marker_of_user(
+    def _first_user(
         self, fixture: pytest.FixtureDef[Any], request: pytest.FixtureRequest
-    ) -> Marker | None:
+    ) -> pytest.Item | None:
         parameter = getattr(request, "param", _NO_PARAMETER)
         for test in self._users.get((request.node, fixture.argname), ()):
             given = test.callspec.params if hasattr(test, "callspec") else {}
             if (own := given.get(fixture.argname, _NO_PARAMETER)) is parameter or repr(own) == repr(
                 parameter
             ):
-                return Marker.of(test)
+                return test
         return None
+
+
+def _marker_for(request: pytest.FixtureRequest, test: pytest.Item) -> Marker | None:
+    """Return the test's marker with the limits of its class or module. Its own would depend on the order."""
+    with contextlib.suppress(UsageError):  # the test itself fails with it
+        shared = Marker.of(
+            request.node if request.scope == "class" else test.getparent(pytest.Module) or test
+        )
+        limits = {name: getattr(shared, name) for name in ("max_tokens", "max_calls", "max_cost")}
+        return replace(Marker.of(test), **limits)
+    return None
+
+
+def _digest(parameter: object) -> str | None:
+    """Return a digest of a parameter, or None if it may be another in the next process or checkout."""
+    from agtrace.redaction.redactor import Redactor
+
+    try:
+        text = Redactor.from_environment().text(json.dumps(parameter))  # so that any key will do
+    except (TypeError, ValueError):
+        return None
+    return None if _ABSOLUTE_PATH.search(text) else f"={hashlib.sha256(text.encode()).hexdigest()[:8]}"

@@ -21,7 +21,7 @@ import orjson
 
 from agtrace.advice import Interface, advice, spelled
 from agtrace.blame.loaded import code_notes_in
-from agtrace.cassettes.draft import Draft, open_draft
+from agtrace.cassettes.draft import Draft, delete_drift, open_draft
 from agtrace.cassettes.exchange import Exchange
 from agtrace.cassettes.files import whole_lines
 from agtrace.cassettes.gaps import Gap
@@ -249,15 +249,21 @@ def replaying(run: Run, options: RunOptions) -> Iterator[Lifecycle]:
     yield Lifecycle("replay", run, None, options)
 
 
+def clear_name_for_drift(run: Run, store: Store, name: str, options: RunOptions) -> None:
+    """Delete any earlier drift of this name, so that it cannot pass a check if the new one fails."""
+    if (folder := store.folder(name, run.task)).resolve() == run.path.resolve():
+        raise UsageError(
+            f"{spelled(options.interface, 'drift')} needs a new name: {name!r} is the run being played."
+        )
+    delete_drift(folder, name)
+
+
 @contextlib.contextmanager
 def drifting(
     run: Run, store: Store, name: str, options: RunOptions, manifest: Manifest | None = None
 ) -> Iterator[Lifecycle]:
     """Open a run to replay, and the run `name` to take the requests that today's code sends."""
-    if store.folder(name, run.task).resolve() == run.path.resolve():
-        raise UsageError(
-            f"{spelled(options.interface, 'drift')} needs a new name: {name!r} is the run being played."
-        )
+    clear_name_for_drift(run, store, name, options)
     old = run.manifest
     kind = "program" if old.kind == "imported" else old.kind
     manifest = manifest or Manifest("drift", settings=old.settings, hash_seed=old.hash_seed, kind=kind)

@@ -11,7 +11,7 @@ from agtrace.startup_cost import compile_on_use
 FieldPath = tuple[bytes, ...]
 """The names of the last few fields that hold a string, outermost first. Lists add nothing to it."""
 
-_LONGEST_PATH = 6
+_LONGEST_PATH = 12
 _LONGEST_NAME = 100
 _TOKEN = compile_on_use(rb'"((?:[^"\\\n]++|\\.)*+)"?(\s*+:)?|[{}]')
 

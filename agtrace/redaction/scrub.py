@@ -87,6 +87,8 @@ class Scrubber:
 
 
 def is_scrubbed_form(stored: Sequence[str], words: Sequence[str]) -> bool:
-    """Return whether a stored command is this one, but for secrets that were scrubbed from it."""
+    """Return whether some stored texts, such as a command's words, are these but for their secrets."""
+    if not any(PLACEHOLDER.search(os.fsencode(str(word))) for word in stored):
+        return list(stored) == list(words)
     patterns = (rb"\S+".join(map(re.escape, PLACEHOLDER.split(os.fsencode(str(word))))) for word in stored)
     return len(stored) == len(words) and all(map(re.fullmatch, patterns, map(os.fsencode, words)))

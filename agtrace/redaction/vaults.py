@@ -11,11 +11,12 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from agtrace.cassettes.json_values import obj, parse, string
 from agtrace.redaction import shapes
 from agtrace.redaction.json_strings import with_strings
-from agtrace.redaction.known import PLAIN, placeholder_of
+from agtrace.redaction.known import placeholder_of
 from agtrace.redaction.secrecy import SECRET_KINDS, Found, has_secret_shape, is_opaque
-from agtrace.redaction.secrets import name_kind
+from agtrace.redaction.secrets import REDACTED, name_kind
 from agtrace.redaction.settings import in_variable
 from agtrace.startup_cost import compile_on_use
 
@@ -33,28 +34,35 @@ class _Vault(NamedTuple):
 
 
 _KUBERNETES = r"/api/v1/(?:namespaces/[^/]+/)?secrets\b"
+_HASHICORP_REPLY = b'"lease_duration"'
 _VAULTS = {
     "AWS Secrets Manager's binary secrets": _Vault(r"^POST /$", "/secretbinary", True, b'"SecretBinary"'),
+    "AWS's key service": _Vault(r"^POST /$", "^/plaintext", True, b'"KeyId"'),
     "Azure Key Vault": _Vault(r" /(?:deleted)?secrets/([^/]+)", "^/value"),
-    "Azure's account keys": _Vault(r"^POST .*/(?:list|regenerate)\w*(?:keys?|credentials)$", r"value|key\d?"),
+    "Azure's accounts": _Vault(
+        r"^POST .*/(?:list|regenerate)\w*(?:keys?|credentials|secrets)$", r"value|key\d?"
+    ),
     "Google Secret Manager": _Vault(
         r"/secrets/([^/:]++)[^:]*+:(?:access|addversion)$", "^/payload/data", True
     ),
     "Kubernetes": _Vault(_KUBERNETES, "/data/[^/]+", True),
     "Kubernetes, in plain text": _Vault(_KUBERNETES, "/stringdata/[^/]+"),
-    "HashiCorp Vault's decryption": _Vault(r" /v1/", "^/data/plaintext", True, b'"lease_duration"'),
-    "HashiCorp Vault": _Vault(r" /v1/", "^/data/(?!plaintext|metadata/).+", sign=b'"lease_duration"'),
-    "Writing to HashiCorp Vault": _Vault(r"^P\w+ /v1/(?:secret|kv)[\w-]*/data/", "^/data/.+"),
+    "HashiCorp Vault's decryption": _Vault(r" /v1/", "^/data/plaintext", True, _HASHICORP_REPLY),
+    "HashiCorp Vault": _Vault(r" /v1/", "^/data/(?!plaintext|keys$|metadata/).+", sign=_HASHICORP_REPLY),
+    "Writing to HashiCorp Vault": _Vault(r"^P\w+ /v1/(?:secret|kv)[\w-]*/", "^/(?!requestid).+"),
+    "The same, at any mount": _Vault(r"^P\w+ /v1/[^/]+/data/", "^/data/.+", sign=b'"options"'),
     "Doppler": _Vault(r" /v3/configs/config/secret", "/raw|/computed|^(?:/secrets)?/[^/]+"),
     "1Password Connect": _Vault(r" /v1/vaults/[^/]+/items", "/fields/value"),
     "An API that issues keys": _Vault(
-        r"^POST .*/(?:keys|tokens)(?:/[^/]+/rotate)?/?$|/(?:api|application|access)[-_]?keys\b",
+        r"^POST .*/(?:keys|tokens)(?:/[^/]+/rotate)?/?$|/(?:api|application|access)[-_]?keys(?:/[^/]*)?$",
         "/(?:key|value|token|sha1)",
     ),
 }
 _ANY_TARGET = compile_on_use("|".join(vault.target for vault in _VAULTS.values()), re.IGNORECASE)
 _NAMELESS_FIELDS = ("", "value", "data", "payload", "raw", "computed")
 _SETTING = compile_on_use(r"""(?m)^([ \t-]*+(?:export )?([\w.-]++) ?[=:][ \t"']*+)([^\r\n]*[^\s"'])""")
+_BARE_WORD = compile_on_use(r"(?<!\S)[\w+/-]{16,}+=*+(?!\S)")
+_PASSWORD_SYMBOL = compile_on_use(r"[!#$%^&*?~]")
 _CHECKSUM = compile_on_use(rb'("dataCrc32c":\s*"?)\d+')
 _CRC32C_POLYNOMIAL = 0x82F63B78
 
@@ -68,8 +76,9 @@ def without_secrets(method: str, url: str, body: bytes) -> tuple[bytes, list[Fou
             is_place = re.compile(f"(?:{vault.place})$").search
             change = partial(remover.from_field, "".join(named.groups()), is_base64=vault.is_base64)
             body = with_strings(body, is_place, change)
-    if remover.last_payload:  # Google's own samples check this, and it would confirm a guess
-        body = _CHECKSUM.sub(lambda old: b"%b%d" % (old[1], _crc32c(remover.last_payload)), body)
+    if remover.secrets and _CHECKSUM.search(body):  # Google's samples check it, and it would confirm a guess
+        checksum = _crc32c(_decoded(string(obj(obj(parse(body)).get("payload")).get("data"))))
+        body = _CHECKSUM.sub(lambda old: b"%b%d" % (old[1], checksum), body)
     return body, remover.secrets
 
 
@@ -78,8 +87,6 @@ class _Remover:
 
     def __init__(self) -> None:
         self.secrets: list[Found] = []
-        self.last_payload = b""
-        """What the last value in base64 that held a secret now decodes to."""
 
     def from_field(self, name_in_url: str, fields: list[str], value: str, *, is_base64: bool = False) -> str:
         name = next((field for field in reversed(fields) if field not in _NAMELESS_FIELDS), name_in_url)
@@ -89,24 +96,25 @@ class _Remover:
         if shapes.is_example(encoded):
             return encoded
         try:
-            text = base64.b64decode(encoded, b"-_").decode()
-        except ValueError:  # a key in binary, or a store of keys
-            payload = PLAIN
+            text = _decoded(encoded).decode()
+        except UnicodeDecodeError:  # a key in binary, or a store of keys
+            redacted = REDACTED
         else:
             if (redacted := self._from_text(name, text)) == text:
                 return encoded
-            payload = redacted.encode()
-        self.last_payload, placeholder = payload, base64.b64encode(payload).decode()
+        placeholder = base64.b64encode(redacted.encode()).decode()
         # A tool may show the value to the model as it came.
         self.secrets.append(Found(encoded, "unsure", encoded_placeholder=placeholder))
         return placeholder
 
     def _from_text(self, name: str, text: str) -> str:
-        if text.lstrip().startswith("{"):
+        if isinstance(parse(text), dict | list):
             encoded = text.encode(errors="replace")
             return with_strings(encoded, lambda place: True, partial(self.from_field, name)).decode()
         if "\n" in text.strip():  # a file of settings, or a private key
             text = _SETTING.sub(lambda line: line[1] + self._from_line(line[2], line[3]), text)
+            if "-----BEGIN" not in text:  # a certificate is no secret
+                text = _BARE_WORD.sub(lambda word: self._from_line("", word[0]), text)
             return self._without(text, (one for one in in_variable("", text) if one.secrecy == "credential"))
         return self._from_line(name, text)
 
@@ -126,8 +134,15 @@ def _secrets_in(name: str, value: str) -> Iterator[Found]:
     found = [one for one in in_variable(name if is_named else "", value) if one.secrecy != "harmless"]
     if found or is_named:
         yield from (one for one in found if one.value)
-    elif is_opaque(value) or (has_secret_shape(None, value) and shapes.is_searchable(value)):
-        yield Found(value, "unsure" if shapes.is_identifier(value) else "credential")
+    elif is_opaque(value) or (_PASSWORD_SYMBOL.search(value) and has_secret_shape(None, value)):
+        yield Found(value, "unsure")  # it may be an id, which must not be taken for another
+
+
+def _decoded(encoded: str) -> bytes:
+    try:
+        return base64.b64decode(encoded, b"-_")
+    except ValueError:
+        return b""
 
 
 def _crc32c(data: bytes) -> int:

@@ -230,7 +230,7 @@ class Drift:
         if len(now.inputs) != len(recorded.inputs):
             return f"it sends {len(now.inputs):,} inputs, where the recording sent {len(recorded.inputs):,}"
         if has_moved_input(now, recorded):
-            return "it sends its inputs in another order"
+            return "one of its inputs is more like the recorded one in another place"
         if (gone := {*recorded.tools} - {*now.tools}) and (call := call_of(self._player.exchanges[position])):
             for tool_call in call.reply.tool_calls:
                 if tool_call.name in gone:

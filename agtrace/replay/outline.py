@@ -36,7 +36,7 @@ class Outline(NamedTuple):
     inputs: tuple[str, ...]
     """The texts that it sends to an API that answers each one, such as embeddings."""
     tools: tuple[str, ...]
-    settings: str
+    particulars: str
     """A word for each setting, those that tell its schemas from others, and any input outside a message."""
     system: str
     opening: str
@@ -69,7 +69,7 @@ class Outline(NamedTuple):
     @property
     def texts(self) -> tuple[str, ...]:
         """Return every text."""
-        return self.settings, *self.agent, self.opening, *self.history, self.last_reply, *self.news
+        return self.particulars, *self.agent, self.opening, *self.history, self.last_reply, *self.news
 
 
 def outline_of(call: Call, masks: Masks) -> tuple[Outline, Callable[[], int]]:
@@ -98,7 +98,9 @@ def outline_of(call: Call, masks: Masks) -> tuple[Outline, Callable[[], int]]:
         is_streamed=bool(call.settings.get("stream")),
         inputs=tuple(_text(message.blocks) for message in messages) if prompt.bare else (),
         tools=tuple(sorted([tool.name for tool in prompt.tools] + prompt.builtin_tools)),
-        settings=" ".join([*_words_of_settings(settings), *_words_of_schemas(prompt), *_other_input(call)]),
+        particulars=" ".join(
+            [*_words_of_settings(settings), *_words_of_schemas(prompt), *_other_input(call)]
+        ),
         system=_joined([Message("system", prompt.instructions), *(m for m in before if m.role == "system")]),
         opening=_joined(message for message in before if message.role != "system"),
         history=tuple(_text(message.blocks) for message in messages[len(before) : max(last, 0)]),

@@ -18,7 +18,15 @@ from agtrace.cassettes.sample import SampleRecord
 from agtrace.cassettes.store import Store
 from agtrace.errors import InputError, UsageError
 from agtrace.recorder.environment import key_variables
-from agtrace.recorder.lifecycle import RunOptions, SessionResult, blaming, drifting, open_session, replaying
+from agtrace.recorder.lifecycle import (
+    RunOptions,
+    SessionResult,
+    blaming,
+    clear_name_for_drift,
+    drifting,
+    open_session,
+    replaying,
+)
 from agtrace.recorder.plan import SessionPlan
 from agtrace.runner.coordinator import Coordinator, Progress
 from agtrace.runner.edited_samples import edited_data
@@ -67,6 +75,8 @@ def replay(
     manifest = run.manifest
     if "framework" not in manifest.settings:
         raise UsageError(f"{run.name!r} is not a framework's run. Give the command to replay after `--`.")
+    if drift:
+        clear_name_for_drift(run, store, drift, options)
     _require_named_files(run, adapter)
     recorded_name = split_version(str(manifest.settings["framework"]))[0]
     if isinstance(adapter, str) and split_version(adapter)[0] != recorded_name:
@@ -83,7 +93,7 @@ def replay(
         raise UsageError(f"{run.name!r} holds no sample that ended. Record it again to resume it.")
     # Only a drift, or a task file that the user has named, needs anything besides the run.
     today = task.samples_today(run) if drift or task.file else None
-    edited = edited_data(run, keys, today) if today else {}
+    edited = edited_data(run, keys, today, needs_all=bool(drift)) if today else {}
     is_named = isinstance(adapter, str) or bool(adapter and added)
     if is_named:
         environment = named_environment(framework, api, added, progress.notice)
@@ -116,6 +126,10 @@ def replay(
     if drift and today and (more := len(today) - len({run.samples[key].id for key in keys})) > 0:
         result.notes.append(
             f"{run.name!r} lacks {more:,} of the task's samples, so the drift leaves those out."
+        )
+    if drift and not today and "task_paths" in manifest.about:
+        result.notes.append(
+            "The drift has the samples as they were recorded, and not as any file has them now."
         )
     if not result.exit_status:
         return result

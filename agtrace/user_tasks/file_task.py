@@ -20,6 +20,7 @@ from agtrace.cassettes import exact_json
 from agtrace.cassettes.run import Run
 from agtrace.cassettes.sample import SampleRecord
 from agtrace.errors import AgtraceError, UsageError
+from agtrace.redaction.scrub import is_scrubbed_form
 from agtrace.task_files.conversations import read_history
 from agtrace.task_files.hashes import short_hash
 from agtrace.task_files.tables import as_text
@@ -236,11 +237,12 @@ class FileTask(BaseTask):
     def scorer(self, options: Options) -> Callable[[Sample, Any], Score]:
         """Return the scorer. It has today's target and other keys for each question that is still asked."""
         by_question = {_question(sample): sample for sample in self._samples}
-        by_id = {(sample.id, _question(sample)): sample for sample in self._samples}
+        by_id = {sample.id: sample for sample in self._samples}
 
         def score(recorded: Sample, answer: Any) -> Score:
-            question = _question(recorded)
-            today = by_id.get((recorded.id, question)) or by_question.get(question, recorded)
+            question, today = _question(recorded), by_id.get(recorded.id)
+            if not (today and is_scrubbed_form([question], [_question(today)])):
+                today = by_question.get(question, recorded)
             return self._score(dataclasses.replace(recorded, data=today.data), answer)
 
         return score

@@ -202,6 +202,7 @@ CHANGES = {
     "a picture asked for": (GEMINI, {}, modalities("TEXT", "IMAGE"), "unpriced_change"),
     "text asked for": (GEMINI, {}, modalities("TEXT"), None),
     "a search allowed": (RESPONSES, search() | {"tool_choice": "none"}, search(), "unpriced_change"),
+    "a search no longer forced": (RESPONSES, search() | {"tool_choice": "required"}, search(), None),
     "a search forbidden": (RESPONSES, search(), search() | {"tool_choice": "none"}, None),
     "more effort in a message": (
         CLAUDE,
@@ -240,8 +241,8 @@ def test_lifting_what_cut_a_reply_off_passes_no_budget(runs, ending, new, gaps):
 @pytest.mark.parametrize(
     ("stated", "change", "cost"),
     [
-        (0.02 + 0.002016, model("gpt-4.1"), 0.02 + 0.01008),
-        (0.02 + 0.002016, {"service_tier": "priority"}, 0.02 + 0.003528),
+        (3 * 0.002016, model("gpt-4.1"), 3 * 0.01008),
+        (0.02 + 0.002016, model("gpt-4.1-nano"), 0.02 + 0.000504),
         (1.05 * 0.002016, model("gpt-4.1"), 1.05 * 0.01008),
         (0.5 * 0.002016, model("gpt-4.1"), 0.01008),
         (0.5 * 0.002016, {"service_tier": "priority"}, 0.5 * 0.003528),
@@ -251,6 +252,12 @@ def test_a_stated_fee_or_markup_outlasts_a_change_of_prices(runs, stated, change
     old = model("gpt-4.1-mini")
     drift, _ = runs(RESPONSES, old, old | change, {"usage": USAGE | {"cost": stated}})
     assert totals(drift).cost == pytest.approx(cost)
+
+
+def test_a_stated_fee_for_searching_stays_the_same_on_a_dearer_model(runs):
+    old = model("gpt-4.1-mini") | {"tools": [{"type": "web_search"}]}
+    drift, _ = runs(RESPONSES, old, old | model("gpt-4.1"), {"usage": USAGE | {"cost": 0.02 + 0.002016}})
+    assert totals(drift).cost == pytest.approx(0.02 + 0.01008)
 
 
 def test_a_stated_fee_for_searching_does_not_follow_the_size_of_the_prompt(runs):

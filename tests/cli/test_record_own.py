@@ -195,7 +195,9 @@ def test_a_replay_sends_the_samples_that_the_task_file_has_today(agtrace, job, s
     assert ("lacks 1 of the task's samples" in said, tokens) == (True, 0)
 
     job.write_text(ROWS % QUESTIONS[1:])
-    assert "'1' of 'base' is no longer in the task" in agtrace("replay", "base", "--task", job).stderr
+    succeeded(agtrace("replay", "base", "--task", job))
+    refused = agtrace("replay", "base", "--task", job, "--drift", "change")
+    assert ("'1' of 'base' is no longer in the task" in refused.stderr, store.names()) == (True, ["base"])
 
 
 def test_a_drift_sends_todays_template_around_the_questions(agtrace, tmp_path, store):
@@ -206,14 +208,16 @@ def test_a_drift_sends_todays_template_around_the_questions(agtrace, tmp_path, s
     assert drift_of(agtrace)[1] == 3
     succeeded(agtrace("replay", "base"))
     template.unlink()
-    assert drift_of(agtrace)[1] == 0
+    said, tokens = drift_of(agtrace)
+    assert ("as they were recorded" in said, tokens) == (True, 0)
 
 
 def test_a_corrected_target_is_scored_without_a_new_recording(agtrace, record, job):
-    job.write_text(ROWS.replace("DHL", "UPS") % QUESTIONS)
+    questions = [*QUESTIONS, "Who brings AKIAZK8QM2XV7LP4RT9W?"]
+    job.write_text(ROWS.replace("DHL", "UPS") % questions)
     succeeded(record("base", "minagent", "--task", job))
     assert correct(agtrace, "base") == 0
-    job.write_text(ROWS % ["Is it raining?", *QUESTIONS])
+    job.write_text(ROWS % [questions[1], questions[0], questions[2], "Is it raining?"])
     assert correct(agtrace, "base", "--task", job) == 1
     assert "different versions of their task file" in agtrace("score", "base", "minagent").stderr
 

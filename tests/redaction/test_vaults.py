@@ -16,6 +16,7 @@ from tests.redaction.test_redactor import stored
 from tests.redaction.test_rules import CANARY, redacted, without_test_name  # noqa: F401
 
 GONE = "agtrace-redacted"
+DIGEST = digest_placeholder(CANARY).decode()
 KUBERNETES = "/api/v1/namespaces/shop/secrets/db"
 GOOGLE = "/v1/projects/shop/secrets/db/versions/latest:access"
 
@@ -42,6 +43,10 @@ BODIES = {
     "/v1/team/db": lambda value: from_hashicorp({"db": value}),
     "/v1/transit/decrypt/db": lambda value: from_hashicorp({"plaintext": encoded(value)}),
     "/v1/secret/data/db": lambda value: {"options": {}, "data": {"db": value}},
+    "/v1/team/data/deep": lambda value: from_hashicorp({"data": {"a": {"b": {"c": {"d": {"e": value}}}}}}),
+    "/v1/shop/data/db": lambda value: {"options": {}, "data": {"db": value}},
+    "/v1/secret/db": lambda value: {"db": value},
+    "/?kms": lambda value: {"KeyId": "alias/shop", "Plaintext": encoded(value)},
     "/v3/configs/config/secrets": lambda value: {"secrets": {"DB": {"raw": value, "computed": value}}},
     "/v3/configs/config/secrets/download": lambda value: {"DB": value, "REGION": "eastus2"},
     "/v1/vaults/shop/items/db": lambda value: {"fields": [{"label": "db", "value": value}]},
@@ -53,8 +58,9 @@ BODIES = {
 @pytest.mark.parametrize("path", BODIES)
 def test_only_the_secret_goes_from_a_request_and_from_a_reply(path):
     body, url = BODIES[path], f"https://vault.test{path}"
-    assert json.loads(redacted(url, body=body(CANARY)).request_body) == body(GONE)
-    assert json.loads(redacted(url, reply=body(CANARY)).response_body) == body(GONE)
+    kept = body(GONE if path == "/api/v1/secrets" else DIGEST)  # only that one is called a password
+    assert json.loads(redacted(url, body=body(CANARY)).request_body) == kept
+    assert json.loads(redacted(url, reply=body(CANARY)).response_body) == kept
 
 
 @pytest.mark.parametrize("path", BODIES)
@@ -65,28 +71,42 @@ def test_a_drift_redacts_a_stored_reply_no_further(path):
 
 @pytest.mark.parametrize("path", ["/secrets/db/?api-version=7.6", GOOGLE, KUBERNETES, "/v1/team/data/db"])
 @pytest.mark.parametrize(
-    ("text", "secret"),
+    ("text", "secret", "is_certain"),
     [
-        ("@\n", CANARY),
-        ("@", "Winter2026!x"),
-        ("postgres://shop:@@db.test/shop", "shop"),
-        ("Server=db.test;User Id=shop;Password=@;", CANARY),
-        ('{"user": "shop", "password": "@", "port": 5432}', "shop"),
-        ('{"auths": {"registry.test": {"auth": "@"}}}', CANARY),
-        ("HOST=db.test\nexport MAILER='@'\nDEBUG=1\n", CANARY),
-        ("db:\n  host: db.test\n  password: @\n", "open sesame please"),
-        ("-----BEGIN PRIVATE KEY-----\n@\n-----END PRIVATE KEY-----\n", f"{CANARY * 2}\n{CANARY}"),
+        ("@\n", CANARY, False),
+        ("@", "Winter2026!x", False),
+        ("@", "{" + CANARY, False),
+        ('["@", "shop"]', CANARY, False),
+        ("postgres://shop:@@db.test/shop", "shop", True),
+        ("Server=db.test;User Id=shop;Password=@;", CANARY, True),
+        ('{"user": "shop", "password": "@", "port": 5432}', "shop", True),
+        ('{"auths": {"registry.test": {"auth": "@"}}}', CANARY, False),
+        ("HOST=db.test\nexport MAILER='@'\nDEBUG=1\n", CANARY, False),
+        ("machine db.test\nlogin shop password @\n", CANARY, False),
+        ("db:\n  host: db.test\n  password: @\n", "open sesame please", False),
+        ("-----BEGIN PRIVATE KEY-----\n@\n-----END PRIVATE KEY-----\n", f"{CANARY * 2}\n{CANARY}", True),
     ],
 )
-def test_a_value_keeps_the_form_that_the_program_parses(path, text, secret):
-    placeholder = digest_placeholder(secret).decode() if " " in secret else GONE  # words may carry meaning
+def test_a_value_keeps_the_form_that_the_program_parses(path, text, secret, is_certain):
+    placeholder = GONE if is_certain else digest_placeholder(secret).decode()
     sent, kept = (BODIES[path](text.replace("@", value, 1)) for value in (secret, placeholder))
     assert json.loads(redacted(f"https://vault.test{path}", reply=sent).response_body) == kept
 
 
 @pytest.mark.parametrize(
     "setting",
-    ["eastus2", "5432", "db-1.shop.test", "https://shop.test/v2", "gpt-4o-mini", "true", "", "Größe"],
+    [
+        "eastus2",
+        "5432",
+        "db-1.shop.test",
+        "https://shop.test/v2",
+        "gpt-4o-mini",
+        "mystorageacct01",
+        "support+bot@shop.test",
+        "true",
+        "",
+        "Größe",
+    ],
 )
 @pytest.mark.parametrize("path", ["/secrets/db/?api-version=7.6", GOOGLE, KUBERNETES, "/v1/team/data/db"])
 def test_a_plain_setting_in_a_vault_stays(path, setting):
@@ -99,6 +119,13 @@ def test_a_secret_that_the_url_calls_a_password_goes_whatever_its_shape():
     assert json.loads(reply) == {"value": GONE}
 
 
+def test_the_names_of_secrets_and_the_keys_of_a_cache_stay():
+    listed = from_hashicorp({"keys": ["stripe2024live", CANARY]})
+    assert json.loads(redacted("https://vault.test/v1/team/metadata", reply=listed).response_body) == listed
+    entry = {"key": "user42profile", "value": "iPhone15Pro"}
+    assert json.loads(redacted("https://shop.test/cache/keys", body=entry).request_body) == entry
+
+
 def test_a_key_in_binary_goes_whole():
     reply = {"data": {"store.jks": base64.b64encode(bytes(range(200, 256))).decode()}}
     kept = redacted(f"https://vault.test{KUBERNETES}", reply=reply).response_body
@@ -107,7 +134,8 @@ def test_a_key_in_binary_goes_whole():
 
 def test_googles_checksum_is_that_of_the_placeholder():
     reply = {"payload": {"data": encoded(CANARY), "dataCrc32c": "17"}}
-    kept = json.loads(redacted(f"https://vault.test{GOOGLE}", reply=reply).response_body)
+    url = f"https://vault.test{GOOGLE.replace('db', 'db-password')}"
+    kept = json.loads(redacted(url, reply=reply).response_body)
     assert kept["payload"]["dataCrc32c"] == "2226793410"  # as google-crc32c gives it
 
 

@@ -172,7 +172,9 @@ def test_no_text_gets_the_embedding_of_another(inputs, has_moved, upstream, stor
     with agtrace.recording("old"):
         embed(["a kettle", "a toaster"])
     stops = (
-        pytest.raises(agtrace.ReplayError, match="another order") if has_moved else contextlib.nullcontext()
+        pytest.raises(agtrace.ReplayError, match="in another place")
+        if has_moved
+        else contextlib.nullcontext()
     )
     with stops, agtrace.replaying("old", drift="new"):
         embed(inputs)
