@@ -7,7 +7,6 @@ program parses what it gets, so only the secret parts of a value go.
 import base64
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -31,6 +30,8 @@ class _Vault(NamedTuple):
     is_base64: bool = False
     sign: bytes = b"{"
     """What the body must hold, where the target alone could be another service's."""
+    label: str = ""
+    """The field, among those at `place`, that gives the name of the secret after it."""
 
 
 _KUBERNETES = r"/api/v1/(?:namespaces/[^/]+/)?secrets\b"
@@ -51,15 +52,15 @@ _VAULTS = {
     "HashiCorp Vault": _Vault(r" /v1/", "^/data/(?!plaintext|keys$|metadata/).+", sign=_HASHICORP_REPLY),
     "Writing to HashiCorp Vault": _Vault(r"^P\w+ /v1/(?:secret|kv)[\w-]*/", "^/(?!requestid).+"),
     "The same, at any mount": _Vault(r"^P\w+ /v1/[^/]+/data/", "^/data/.+", sign=b'"options"'),
-    "Doppler": _Vault(r" /v3/configs/config/secret", "/raw|/computed|^(?:/secrets)?/[^/]+"),
-    "1Password Connect": _Vault(r" /v1/vaults/[^/]+/items", "/fields/value"),
+    "Doppler": _Vault(r" /v3/configs/config/secret", "/raw|/computed|^(?:/secrets)?/[^/]+", label="name"),
+    "1Password Connect": _Vault(r" /v1/vaults/[^/]+/items", "/fields/(?:label|value)", label="label"),
     "An API that issues keys": _Vault(
         r"^POST .*/(?:keys|tokens)(?:/[^/]+/rotate)?/?$|/(?:api|application|access)[-_]?keys(?:/[^/]*)?$",
         "/(?:key|value|token|sha1)",
     ),
 }
 _ANY_TARGET = compile_on_use("|".join(vault.target for vault in _VAULTS.values()), re.IGNORECASE)
-_NAMELESS_FIELDS = ("", "value", "data", "payload", "raw", "computed")
+_NAMELESS_FIELDS = ("", "value", "data", "payload", "raw", "computed", "fields")
 _SETTING = compile_on_use(r"""(?m)^([ \t-]*+(?:export )?([\w.-]++) ?[=:][ \t"']*+)([^\r\n]*[^\s"'])""")
 _BARE_WORD = compile_on_use(r"(?<!\S)[\w+/-]{16,}+=*+(?!\S)")
 _PASSWORD_SYMBOL = compile_on_use(r"[!#$%^&*?~]")
@@ -70,27 +71,31 @@ _CRC32C_POLYNOMIAL = 0x82F63B78
 def without_secrets(method: str, url: str, body: bytes) -> tuple[bytes, list[Found]]:
     """Return a request's or a reply's body without the secrets that a vault holds, and those secrets."""
     target = f"{method} {urlsplit(url).path}"
-    remover = _Remover()
+    secrets: list[Found] = []
     for vault in _VAULTS.values() if _ANY_TARGET.search(target) else ():
         if (named := re.search(vault.target, target, re.IGNORECASE)) and vault.sign in body:
-            is_place = re.compile(f"(?:{vault.place})$").search
-            change = partial(remover.from_field, "".join(named.groups()), is_base64=vault.is_base64)
-            body = with_strings(body, is_place, change)
-    if remover.secrets and _CHECKSUM.search(body):  # Google's samples check it, and it would confirm a guess
+            remover = _Remover(vault, "".join(named.groups()), secrets)
+            body = with_strings(body, re.compile(f"(?:{vault.place})$").search, remover.from_field)
+    if secrets and _CHECKSUM.search(body):  # Google's samples check it, and it would confirm a guess
         checksum = _crc32c(_decoded(string(obj(obj(parse(body)).get("payload")).get("data"))))
         body = _CHECKSUM.sub(lambda old: b"%b%d" % (old[1], checksum), body)
-    return body, remover.secrets
+    return body, secrets
 
 
 class _Remover:
-    """A _Remover returns each value without its secrets, and collects those."""
+    """A _Remover returns each value in one body without its secrets, and adds those to a list."""
 
-    def __init__(self) -> None:
-        self.secrets: list[Found] = []
+    def __init__(self, vault: _Vault, name: str, secrets: list[Found]) -> None:
+        self._vault, self._secrets = vault, secrets
+        self._name = name
+        """The secret's name, for a value whose own fields give none."""
 
-    def from_field(self, name_in_url: str, fields: list[str], value: str, *, is_base64: bool = False) -> str:
-        name = next((field for field in reversed(fields) if field not in _NAMELESS_FIELDS), name_in_url)
-        return self._from_base64(name, value) if is_base64 else self._from_text(name, value)
+    def from_field(self, fields: list[str], value: str) -> str:
+        if self._vault.label and fields[-1] == self._vault.label:
+            self._name = value
+            return value
+        name = _last_name(fields, self._name)
+        return self._from_base64(name, value) if self._vault.is_base64 else self._from_text(name, value)
 
     def _from_base64(self, name: str, encoded: str) -> str:
         if shapes.is_example(encoded):
@@ -104,13 +109,16 @@ class _Remover:
                 return encoded
         placeholder = base64.b64encode(redacted.encode()).decode()
         # A tool may show the value to the model as it came.
-        self.secrets.append(Found(encoded, "unsure", encoded_placeholder=placeholder))
+        self._secrets.append(Found(encoded, "unsure", encoded_placeholder=placeholder))
         return placeholder
 
     def _from_text(self, name: str, text: str) -> str:
         if isinstance(parse(text), dict | list):
-            encoded = text.encode(errors="replace")
-            return with_strings(encoded, lambda place: True, partial(self.from_field, name)).decode()
+            return with_strings(
+                text.encode(errors="replace"),
+                lambda place: True,
+                lambda fields, inner: self._from_text(_last_name(fields, name), inner),
+            ).decode()
         if "\n" in text.strip():  # a file of settings, or a private key
             text = _SETTING.sub(lambda line: line[1] + self._from_line(line[2], line[3]), text)
             if "-----BEGIN" not in text:  # a certificate is no secret
@@ -123,9 +131,13 @@ class _Remover:
 
     def _without(self, text: str, secrets: Iterator[Found]) -> str:
         for found in sorted(secrets, key=lambda found: -len(found.value)):
-            self.secrets.append(found)
+            self._secrets.append(found)
             text = text.replace(found.before + found.value, found.before + placeholder_of(found).decode())
         return text
+
+
+def _last_name(fields: list[str], otherwise: str) -> str:
+    return next((field for field in reversed(fields) if field not in _NAMELESS_FIELDS), otherwise)
 
 
 def _secrets_in(name: str, value: str) -> Iterator[Found]:

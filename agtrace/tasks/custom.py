@@ -67,12 +67,13 @@ class CustomTask(BaseTask):
         return [_sample(name, row, template, sent, unsent) for name, row in zip(ids, rows, strict=True)]
 
     def samples_today(self, run: Run) -> list[Sample] | None:
-        paths = obj(run.manifest.about.get("task_paths"))
-        if "data" not in paths or not all(
-            type(path) is str and Path(path).is_file() for path in paths.values()
-        ):
-            return None
-        return self.samples(self.default_options | paths, scripted=True)
+        stored = obj(run.manifest.about.get("task_paths"))
+        # They are relative to where the run was recorded, which is most often here or beside its store.
+        for folder in (Path(), run.path.resolve().parent.parent.parent):
+            paths = {option: folder / str(path) for option, path in stored.items()}
+            if "data" in paths and all(path.is_file() for path in paths.values()):
+                return self.samples(self.default_options | paths, scripted=True)
+        return None
 
     def solve(self, sample: Sample, ask: Ask) -> Any:
         history = [Turn(role, text) for role, text in sample.data.get("history", ())]

@@ -12,6 +12,7 @@ import pytest
 import agtrace as library
 from agtrace.adapters.registry import default_adapter_names
 from agtrace.task_support.protocol import Script
+from tests.conftest import run_agtrace
 from tests.runner.paid_model import KEY, MODEL, PaidModel
 
 JOB = '''\
@@ -207,6 +208,9 @@ def test_a_drift_sends_todays_template_around_the_questions(agtrace, tmp_path, s
     template.write_text("{input} Be brief.")
     assert drift_of(agtrace)[1] == 3
     succeeded(agtrace("replay", "base"))
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    succeeded(run_agtrace("replay", "base", "--drift", "afar", cwd=elsewhere))
+    assert library.diff("afar", "base").tokens == 3
     template.unlink()
     said, tokens = drift_of(agtrace)
     assert ("as they were recorded" in said, tokens) == (True, 0)

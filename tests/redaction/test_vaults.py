@@ -114,9 +114,23 @@ def test_a_plain_setting_in_a_vault_stays(path, setting):
     assert json.loads(redacted(f"https://vault.test{path}", reply=reply).response_body) == reply
 
 
-def test_a_secret_that_the_url_calls_a_password_goes_whatever_its_shape():
-    reply = redacted("https://vault.test/secrets/db-password", reply={"value": "sesame"}).response_body
-    assert json.loads(reply) == {"value": GONE}
+@pytest.mark.parametrize(
+    ("path", "reply"),
+    [
+        ("/secrets/db-password", lambda value: {"value": value}),
+        ("/v3/configs/config/secret", lambda value: {"name": "DB_PASSWORD", "value": {"raw": value}}),
+        (
+            "/v1/vaults/shop/items/db",
+            lambda value: {
+                "fields": [{"label": "password", "value": value}, {"label": "user", "value": "shop"}]
+            },
+        ),
+    ],
+)
+def test_a_secret_that_is_called_a_password_goes_whatever_its_shape(path, reply):
+    assert json.loads(redacted(f"https://vault.test{path}", reply=reply("sesame")).response_body) == reply(
+        GONE
+    )
 
 
 def test_the_names_of_secrets_and_the_keys_of_a_cache_stay():
