@@ -3,7 +3,6 @@
 Pricing the new request from its count alone would make every error of counting look like a change.
 """
 
-import re
 from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
@@ -20,11 +19,11 @@ from agtrace.billing.tokens.counting import CountedCall
 from agtrace.billing.unpriced_changes import unseen_pieces
 from agtrace.cassettes.manifest import Replies
 from agtrace.providers.reply import Usage
+from agtrace.providers.unread import host_and_path
 
 _MOST_UNCOUNTED_FRAMING = 100
 """With a public tokenizer, a bill this near the count differs by framing, which does not grow with text."""
 _MOST_TOKENIZER_RATIO = 2
-_HOST = re.compile(r"^(?:\w+://)?[^/:]*")
 _TURNS = ("user", "assistant", "tool_result", "media")
 _SAME_OPENING = 64
 """Openings whose sizes differ by less than about this many tokens are taken to be the same."""
@@ -141,14 +140,9 @@ def drifted_bill(call: CountedCall, recorded: CountedCall, usage: Usage, prices:
 def _has_same_prices(call: CountedCall, recorded: CountedCall) -> bool:
     """Return whether both requests get the same model and service from one host, for the same fees."""
     terms = {
-        (
-            one.provider,
-            _HOST.findall(one.exchange.url)[0],
-            one.model,
-            service_of(one, recorded),
-            one.prompt.fees,
-        )
+        (one.provider, host, one.model, service_of(one, recorded), one.prompt.fees)
         for one in (call, recorded)
+        for host, _ in [host_and_path(one.exchange.url)]
     }
     return len(terms) == 1
 

@@ -45,10 +45,9 @@ def _server_settings(call: CountedCall) -> dict[str, object]:
     if prompt.cache_options.stored_content and prompt.cache_options.blocks_after_stored is None:
         settings["cachedContent"] = prompt.cache_options.stored_content
     if call.api == "gemini":
-        may_have_one = b"esolution" in call.exchange.request_body
-        images = (one for one in _blocks(call) if type(one) is Media and one.kind == "image")
-        resolutions = {image.detail for image in images if image.detail} if may_have_one else ()
-        settings["an image's media resolution"] = sorted(resolutions)
+        blocks = _blocks(call) if b"esolution" in call.exchange.request_body else ()  # spares a long walk
+        resolutions = {one.detail for one in blocks if type(one) is Media and one.kind == "image"}
+        settings["an image's media resolution"] = sorted(resolutions - {""})
     return settings
 
 

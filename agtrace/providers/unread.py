@@ -66,7 +66,8 @@ def address(url: str) -> str:
     return re.sub(r"^\w+://([^/]*@)?", "", re.split("[?#]", url, maxsplit=1)[0])[:500].rstrip("/")
 
 
-def _host_and_path(url: str) -> tuple[str, str]:
+def host_and_path(url: str) -> tuple[str, str]:
+    """Return a URL's host, without its port, and its path."""
     host, _, path = address(url).partition("/")
     return host.partition(":")[0], f"/{path}"
 
@@ -74,7 +75,7 @@ def _host_and_path(url: str) -> tuple[str, str]:
 @functools.lru_cache(256)
 def _paid_by_url(url: str) -> bool | None:
     """Return whether a POST to this URL is paid, or None if only its body can tell."""
-    host, path = _host_and_path(url)
+    host, path = host_and_path(url)
     if _PAID_ANYWHERE.search(host + path):
         return True
     if _FREE_ANYWHERE.search(path):
@@ -90,7 +91,7 @@ def is_paid_request(exchange: Exchange) -> bool:
             and "websocket" not in header(exchange.request_headers, "upgrade").lower()
         ):
             return False
-        host, path = _host_and_path(exchange.url)
+        host, path = host_and_path(exchange.url)
         return serves_models(host) or bool(_LIVE_SESSION.search(path))
     if (paid := _paid_by_url(exchange.url)) is not None:
         return paid

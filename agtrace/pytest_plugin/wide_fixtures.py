@@ -1,7 +1,6 @@
 """This module says which fixtures of a wider scope than one test get runs of their own, and names those."""
 
 import contextlib
-import hashlib
 import inspect
 import json
 import re
@@ -16,6 +15,7 @@ import pytest
 from agtrace.cassettes.store import Store
 from agtrace.errors import UsageError
 from agtrace.pytest_plugin.marker import Marker, safe_name, store_beside
+from agtrace.task_files.hashes import short_hash
 
 _SETUP_METHOD = re.compile(r"_(?:xunit|unittest)_(setup_class|setup_module|setUpClass)_fixture_")
 """The name of the fixture through which pytest calls such a method, and its teardown."""
@@ -86,9 +86,8 @@ class WideFixtures:
         parameter = getattr(request, "param", _NO_PARAMETER)
         for test in self._users.get((request.node, fixture.argname), ()):
             given = test.callspec.params if hasattr(test, "callspec") else {}
-            if (own := given.get(fixture.argname, _NO_PARAMETER)) is parameter or repr(own) == repr(
-                parameter
-            ):
+            own = given.get(fixture.argname, _NO_PARAMETER)
+            if own is parameter or repr(own) == repr(parameter):
                 return test
         return None
 
@@ -112,4 +111,4 @@ def _digest(parameter: object) -> str | None:
         text = Redactor.from_environment().text(json.dumps(parameter))  # so that any key will do
     except (TypeError, ValueError):
         return None
-    return None if _ABSOLUTE_PATH.search(text) else f"={hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    return None if _ABSOLUTE_PATH.search(text) else f"={short_hash(text.encode())[:8]}"

@@ -89,6 +89,6 @@ class Scrubber:
 def is_scrubbed_form(stored: Sequence[str], words: Sequence[str]) -> bool:
     """Return whether some stored texts, such as a command's words, are these but for their secrets."""
     if not any(PLACEHOLDER.search(os.fsencode(str(word))) for word in stored):
-        return list(stored) == list(words)
+        return list(stored) == list(words)  # which saves compiling a pattern for each text
     patterns = (rb"\S+".join(map(re.escape, PLACEHOLDER.split(os.fsencode(str(word))))) for word in stored)
     return len(stored) == len(words) and all(map(re.fullmatch, patterns, map(os.fsencode, words)))

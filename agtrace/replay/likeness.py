@@ -65,8 +65,9 @@ def has_moved_input(now: Outline, recorded: Outline) -> bool:
     for place, (text, old) in enumerate(zip(now.inputs, recorded.inputs, strict=True)):
         if text == old:
             continue
-        votes = Counter(at for at in map(places.get, terms_in([text])) if at is not None)
-        is_lost = not terms_in([old]) <= terms_in([text])
+        terms = terms_in([text])
+        votes = Counter(at for at in map(places.get, terms) if at is not None)
+        is_lost = not terms_in([old]) <= terms
         if text in known or (is_lost and max(votes.values(), default=0) > votes[place]):
             return True
     return False

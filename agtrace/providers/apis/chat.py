@@ -79,6 +79,7 @@ def read_prompt(request: Json) -> Prompt:
     if request.get("web_search_options") is not None:
         builtin_tools.append("web_search")
     response_format = obj(request.get("response_format"))
+    effort = obj(request.get("reasoning")).get("effort") or _googles_thinking(request).get("thinking_level")
     return Prompt(
         messages=[_message(message) for message in objects(request.get("messages"))],
         tools=tools,
@@ -94,8 +95,7 @@ def read_prompt(request: Json) -> Prompt:
             max_tokens=request.get("max_completion_tokens"),
             tool_choice=tool_choice(request.get("tool_choice") or request.get("function_call")),
             response_format=response_format.get("type"),
-            reasoning_effort=obj(request.get("reasoning")).get("effort")
-            or _googles_thinking(request).get("thinking_level"),
+            reasoning_effort=effort,
             thinking=_thinking(request),
         ),
     )
